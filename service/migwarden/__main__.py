@@ -1,0 +1,3 @@
+from migwarden.cli.app import main
+
+main()

@@ -1,0 +1,39 @@
+"""Fixed names, labels and ports that the renderer, the service and users all rely on."""
+
+NAMESPACE = "migwarden-system"
+# The Deployment, Service, ServiceAccount, roles, PriorityClass and both webhook registrations.
+SERVICE = "migwarden"
+TLS_SECRET = "migwarden-tls"
+PROJECT_PAIR = "migwarden-project"
+TIER_PAIR = "migwarden-tier"
+
+WEBHOOK_PORT = 8443
+HEALTH_PORT = 8080
+
+MUTATE_PATH = "/mutate"
+VALIDATE_PATH = "/validate"
+VALIDATE_PROJECT_PATH = "/validate-project"
+WARN_PATH = "/warn"
+
+OWNER_LABEL = "app.kubernetes.io/part-of"
+WORKLOAD_TYPE_LABEL = "migwarden.io/workload-type"
+CUSTOM_LIMIT_RANGE_LABEL = "resource-governance/custom-limitrange"
+CUSTOM_QUOTA_LABEL = "resource-governance/custom-quota"
+
+POLICY_ANNOTATION = "migwarden.io/policy"
+CONFIG_MAP_ANNOTATION = "migwarden.io/policy-config-map"
+CHANGES_ANNOTATION = "migwarden.io/changes"
+KEEP_CPU_LIMITS_ANNOTATION = "migwarden.io/keep-cpu-limits"
+NODE_POOLS_ANNOTATION = "migwarden.io/node-pools"
+RENEW_ANNOTATION = "migwarden.io/renew"
+SYNC_WAVE_ANNOTATION = "argocd.argoproj.io/sync-wave"
+PATCH_FORCE_ANNOTATION = "pulumi.com/patchForce"
+
+# The highest value that Kubernetes allows outside its system classes, which GKE keeps for kube-system.
+SERVICE_PRIORITY = 1_000_000_000
+
+ALWAYS_EXCLUDED = ("kube-system", "kube-public", "kube-node-lease", "gpu-operator", "nvidia-gpu-operator", NAMESPACE)
+
+
+def tier_class(tier: str) -> str:
+    return f"tier-{tier}"
