@@ -1,0 +1,133 @@
+"""etcd and Kubernetes' three control-plane programs, as local processes on loopback."""
+
+import datetime
+import ipaddress
+import secrets
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from migwarden.sandbox import tools
+from migwarden.sandbox.client import write_kubeconfig
+from migwarden.sandbox.folder import Folder
+
+HOST = "127.0.0.1"
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+
+class Addresses(msgspec.Struct):
+    api_port: int
+    etcd_port: int
+    etcd_peer_port: int
+    # The first three bytes of two neighbouring /24s in 127.0.0.0/8, picked at random so that sandboxes can coexist.
+    services: str
+    pods: str
+
+
+def addresses(folder: Folder) -> Addresses:
+    return msgspec.json.decode((folder.state / "addresses.json").read_bytes(), type=Addresses)
+
+
+def prepare(folder: Folder) -> None:
+    """Choose the addresses and make the credentials of a new control plane."""
+    with ExitStack() as held:
+        api, etcd, peer = (held.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(3))
+    second, third = 1 + secrets.randbelow(254), 2 * secrets.randbelow(127)
+    chosen = Addresses(api, etcd, peer, f"127.{second}.{third}", f"127.{second}.{third + 1}")
+    (folder.state / "addresses.json").write_bytes(msgspec.json.encode(chosen))
+    _write_certificates(folder.state)
+    token = secrets.token_urlsafe()
+    (folder.state / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    write_kubeconfig(folder.kubeconfig, f"https://{HOST}:{api}", (folder.state / "ca.crt").read_bytes(), token)
+
+
+def command(program: str, folder: Folder) -> list[str]:
+    at, state = addresses(folder), folder.state
+    authority, certificate, key = state / "ca.crt", state / "loopback.crt", state / "loopback.key"
+    etcd, peer = f"https://{HOST}:{at.etcd_port}", f"https://{HOST}:{at.etcd_peer_port}"
+    # The default of 20 requests a second would make the controllers the slowest part of most tests.
+    client = {"kubeconfig": folder.kubeconfig, "leader-elect": "false", "secure-port": 0}
+    client |= {"kube-api-qps": 500, "kube-api-burst": 1000}
+    # Without client certificates, every user of the machine could write to etcd.
+    etcd_tls = {"cert-file": certificate, "key-file": key, "trusted-ca-file": authority, "client-cert-auth": "true"}
+    flags: dict[str, dict[str, object]] = {
+        "etcd": {
+            "data-dir": state / "etcd",
+            "unsafe-no-fsync": "true",
+            "listen-client-urls": etcd,
+            "advertise-client-urls": etcd,
+            "listen-peer-urls": peer,
+            "initial-advertise-peer-urls": peer,
+            "initial-cluster": f"default={peer}",
+            **etcd_tls,
+            **{f"peer-{flag}": value for flag, value in etcd_tls.items()},
+        },
+        "kube-apiserver": {
+            "etcd-servers": etcd,
+            "etcd-cafile": authority,
+            "etcd-certfile": certificate,
+            "etcd-keyfile": key,
+            "bind-address": HOST,
+            "advertise-address": HOST,
+            "secure-port": at.api_port,
+            "tls-cert-file": certificate,
+            "tls-private-key-file": key,
+            "endpoint-reconciler-type": "none",
+            "authorization-mode": "RBAC",
+            "token-auth-file": state / "tokens.csv",
+            "service-account-issuer": "https://kubernetes.default.svc",
+            "service-account-key-file": key,
+            "service-account-signing-key-file": key,
+            "service-cluster-ip-range": f"{at.services}.0/24",
+            "allow-privileged": "true",
+        },
+        "kube-controller-manager": {
+            **client,
+            # Fake nodes send no heartbeats.
+            "controllers": "*,-node-lifecycle-controller",
+            "service-account-private-key-file": key,
+            "root-ca-file": authority,
+            "flex-volume-plugin-dir": state / "volume-plugins",
+        },
+        "kube-scheduler": client,
+    }
+    return [str(tools.program(program)), *(f"--{flag}={value}" for flag, value in flags[program].items())]
+
+
+def _write_certificates(state: Path) -> None:
+    """A CA, whose key is thrown away, and one certificate for 127.0.0.1 that every program uses."""
+    authority_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
+    issuer = x509.Name.from_rfc4514_string("CN=migwarden sandbox CA")
+    now = datetime.datetime.now(datetime.UTC)
+    common = (
+        x509.CertificateBuilder()
+        .issuer_name(issuer)
+        .not_valid_before(now - datetime.timedelta(days=1))
+        .not_valid_after(now + datetime.timedelta(days=3650))
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()), critical=False)
+    )
+    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
+    authority = (
+        common.subject_name(issuer)
+        .public_key(authority_key.public_key())
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(signs_certificates, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(authority_key.public_key()), critical=False)
+    )
+    loopback = (
+        common.subject_name(x509.Name.from_rfc4514_string("CN=migwarden sandbox"))
+        .public_key(key.public_key())
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))]), critical=False)
+    )
+    pem = serialization.Encoding.PEM
+    for name, builder in (("ca.crt", authority), ("loopback.crt", loopback)):
+        signed = builder.serial_number(x509.random_serial_number()).sign(authority_key, hashes.SHA256())
+        (state / name).write_bytes(signed.public_bytes(pem))
+    (state / "loopback.key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+    )

@@ -1,0 +1,205 @@
+"""A stand-in for the kubelet. The service's pods run as local processes; all others only pretend to run."""
+
+import datetime
+import itertools
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import urllib3
+
+from migwarden import names
+from migwarden.sandbox import control_plane
+from migwarden.sandbox.client import ApiError, Client, Object, write_kubeconfig
+from migwarden.sandbox.commands import say
+from migwarden.sandbox.folder import Folder
+from migwarden.sandbox.processes import Processes
+
+KUBELET = "kubelet"
+POD_PREFIX = "pod-"
+TOKEN_SECONDS = 365 * 24 * 3600
+
+
+def health_host_file(folder: Folder, pod_name: str) -> Path:
+    return folder.state / "run" / f"{POD_PREFIX}{pod_name}.host"
+
+
+def kill_everything(processes: Processes) -> None:
+    # The kubelet goes first, or it would bring the service back.
+    processes.kill(KUBELET)
+    for name in reversed(processes.names()):
+        processes.kill(name)
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _running(pod: Object, *, ready: bool, restarts: int = 0) -> Object:
+    now = _now()
+    readiness = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
+    container = {"ready": ready, "started": True, "restartCount": restarts, "state": {"running": {"startedAt": now}}}
+    return {
+        "phase": "Running",
+        "startTime": pod["status"].get("startTime", now),
+        "conditions": [{"type": key, "status": str(met), "lastTransitionTime": now} for key, met in readiness.items()],
+        "containerStatuses": [
+            {"name": spec["name"], "image": spec["image"], "imageID": "", **container}
+            for spec in pod["spec"]["containers"]
+        ],
+    }
+
+
+def _finish_deletion(api: Client, pod: Object) -> None:
+    metadata = pod["metadata"]
+    options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+    api.request("DELETE", api.path("Pod", metadata["name"], metadata["namespace"]), options)
+
+
+class Replica(threading.Thread):
+    """One pod of the service, from its start to its deletion."""
+
+    def __init__(self, api: Client, folder: Folder, processes: Processes, pod: Object, number: int) -> None:
+        super().__init__(daemon=True)
+        self.deleted = threading.Event()
+        self._api, self._folder, self._processes, self._pod = api, folder, processes, pod
+        self._process_name = POD_PREFIX + pod["metadata"]["name"]
+        self._health_host = f"{control_plane.addresses(folder).pods}.{number}"
+        # Endpoints refuse loopback addresses, so the pod shows one from the range kept for documentation.
+        self._pod_ip = f"192.0.2.{number}"
+        self._child: subprocess.Popen[bytes] | None = None
+        self._started = 0.0
+        self._starts = 0
+        self._reported: tuple[bool, int] | None = None
+
+    def run(self) -> None:
+        while not self.deleted.is_set():
+            try:
+                self._keep_running()
+                self._report()
+            except ApiError as error:
+                say(f"{self._process_name}: {error}")
+            self.deleted.wait(0.5 if self._reported and self._reported[0] else 0.1)
+        if self._child:
+            self._child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(self._pod["spec"]["terminationGracePeriodSeconds"])
+            self._processes.kill(self._process_name)
+        while True:
+            with suppress(ApiError):
+                return _finish_deletion(self._api, self._pod)
+            time.sleep(1)
+
+    def _keep_running(self) -> None:
+        if (self._child and self._child.poll() is None) or time.monotonic() < self._started + min(self._starts, 10):
+            return
+        service = self._api.read("Service", names.SERVICE, names.NAMESPACE)
+        if service is None:
+            return
+        account = self._api.path("ServiceAccount", self._pod["spec"]["serviceAccountName"], names.NAMESPACE)
+        grant = self._api.request("POST", f"{account}/token", {"spec": {"expirationSeconds": TOKEN_SECONDS}}).check()
+        host_file = health_host_file(self._folder, self._pod["metadata"]["name"])
+        host_file.write_text(self._health_host)
+        kubeconfig = host_file.with_suffix(".kubeconfig")
+        write_kubeconfig(kubeconfig, self._api.server, self._api.authority, grant["status"]["token"])
+        container = self._pod["spec"]["containers"][0]
+        env = {
+            **os.environ,
+            **{entry["name"]: entry["value"] for entry in container.get("env", []) if "value" in entry},
+            "HOSTNAME": self._pod["metadata"]["name"],
+            "KUBECONFIG": str(kubeconfig),
+            "MIGWARDEN_WEBHOOK_HOST": service["spec"]["clusterIP"],
+            "MIGWARDEN_HEALTH_HOST": self._health_host,
+        }
+        command = [sys.executable, "-u", "-m", "migwarden", *container["args"]]
+        self._child = self._processes.start(self._process_name, command, env)
+        self._started, self._starts = time.monotonic(), self._starts + 1
+
+    def _is_ready(self) -> bool:
+        try:
+            url = f"http://{self._health_host}:{names.HEALTH_PORT}/readyz"
+            return urllib3.request("GET", url, retries=False, timeout=10).status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    def _report(self) -> None:
+        state = (self._is_ready(), self._starts)
+        if self._child is None or state == self._reported:
+            return
+        status = _running(self._pod, ready=state[0], restarts=self._starts - 1)
+        status |= {"podIP": self._pod_ip, "podIPs": [{"ip": self._pod_ip}]}
+        self._api.patch(self._pod, {"status": status}, subresource="status").check()
+        self._reported = state
+
+
+class Kubelet:
+    def __init__(self, folder: Folder, processes: Processes) -> None:
+        self._folder, self._processes = folder, processes
+        self._api = Client(folder.kubeconfig)
+        self._replicas: dict[str, Replica] = {}
+        self._numbers = itertools.cycle(range(1, 255))
+
+    def run(self) -> None:
+        while True:
+            try:
+                # Pods may have gone while there was no watch.
+                present = {pod["metadata"]["uid"] for pod in self._api.list("Pod", names.NAMESPACE)}
+                for uid in self._replicas.keys() - present:
+                    self._replicas.pop(uid).deleted.set()
+                for event in self._api.watch("/api/v1/pods", fieldSelector="spec.nodeName!="):
+                    if event["type"] != "ERROR":
+                        self._handle(event["object"], gone=event["type"] == "DELETED")
+            except ApiError as error:
+                say(str(error))
+            time.sleep(0.5)
+
+    def _handle(self, pod: Object, *, gone: bool) -> None:
+        metadata = pod["metadata"]
+        ending = gone or "deletionTimestamp" in metadata
+        is_ours = metadata["namespace"] == names.NAMESPACE and (
+            metadata.get("labels", {}).get("app.kubernetes.io/name") == names.SERVICE
+        )
+        if replica := self._replicas.get(metadata["uid"]):
+            if ending:
+                replica.deleted.set()
+            if gone:
+                del self._replicas[metadata["uid"]]
+        elif ending:
+            if not gone and metadata.get("deletionGracePeriodSeconds"):
+                _finish_deletion(self._api, pod)
+        elif is_ours:
+            replica = Replica(self._api, self._folder, self._processes, pod, next(self._numbers))
+            self._replicas[metadata["uid"]] = replica
+            replica.start()
+        elif pod["status"]["phase"] == "Pending":
+            # The version makes this lose to whoever has just written another status.
+            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": _running(pod, ready=True)}
+            self._api.patch(pod, patch, subresource="status")
+
+
+def main(path: str, owner: str = "") -> None:
+    """Run until killed or, given its owner's pid, end the whole sandbox once that process has gone."""
+    folder = Folder(Path(path))
+    processes = Processes(folder)
+    for name in processes.names():
+        if name.startswith(POD_PREFIX):
+            processes.kill(name)
+
+    def follow_owner() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(int(owner)).wait()
+        kill_everything(processes)
+        os._exit(0)
+
+    if owner:
+        threading.Thread(target=follow_owner, daemon=True).start()
+    Kubelet(folder, processes).run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,3 @@
+name: migwarden-sandbox
+description: What a sandbox deploys.
+runtime: python

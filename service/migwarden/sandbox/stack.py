@@ -1,0 +1,44 @@
+"""Pulumi against a sandbox: a file backend and a home of its own, so that nobody's login is touched."""
+
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from migwarden.sandbox import tools
+from migwarden.sandbox.commands import Completed, run
+from migwarden.sandbox.folder import Folder
+
+STACK = "sandbox"
+
+
+class Stack:
+    """The stack `sandbox` of the Pulumi program in a folder; made if it is new."""
+
+    def __init__(self, program: Path, folder: Folder, env: dict[str, str], *, newer_engine: bool = False) -> None:
+        self.program = program
+        bundled = tools.program("pulumi")
+        self._pulumi = tools.newer_engine() / "pulumi" if newer_engine else bundled
+        home, backend = folder.state / "pulumi-home", folder.state / "pulumi-state"
+        backend.mkdir(exist_ok=True)
+        provider = home / "plugins" / f"resource-kubernetes-v{version('pulumi-kubernetes')}" / tools.PROVIDER
+        if not provider.exists():
+            provider.parent.mkdir(parents=True, exist_ok=True)
+            provider.unlink(missing_ok=True)
+            provider.symlink_to(tools.kubernetes_provider())
+        # Pulumi's prefix brings a Python of its own, which must not win.
+        path = [Path(sys.executable).parent, self._pulumi.parent, bundled.parent, env.get("PATH", os.defpath)]
+        self.env = env | {
+            "PATH": os.pathsep.join(map(str, path)),
+            "PULUMI_HOME": str(home),
+            "PULUMI_BACKEND_URL": f"file://{backend}",
+            "PULUMI_CONFIG_PASSPHRASE": "",
+            "PULUMI_PYTHON_CMD": sys.executable,
+            "PULUMI_SKIP_UPDATE_CHECK": "1",
+            tools.NO_DOWNLOADS: "1",
+        }
+        self.run("stack", "select", "--create", STACK)
+
+    def run(self, *arguments: str, check: bool = True, show: bool = False) -> Completed:
+        command = [self._pulumi, *arguments, "--non-interactive", "--color=never"]
+        return run(command, env=self.env, cwd=self.program, check=check, show=show)

@@ -1,0 +1,156 @@
+"""The programs that sandboxes run, fetched on first use into one cache."""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from migwarden.errors import UserError
+from migwarden.sandbox.commands import run, say
+
+KUBERNETES = "1.34.3"
+# Each group is a conda prefix of its own, named after its first package.
+CONTROL_PLANE = (f"kubernetes-server=={KUBERNETES}", "etcd>=3.4.16,<3.7")
+KUBECTL = (f"kubernetes-client=={KUBERNETES}",)
+PULUMI = ("pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0")
+KIND = ("kubernetes-kind==0.31.0",)
+OPENTOFU = ("opentofu==1.11.5", "terraform-provider-kubernetes==3.1.0")
+GROUPS = {
+    "etcd": CONTROL_PLANE,
+    "kube-apiserver": CONTROL_PLANE,
+    "kube-controller-manager": CONTROL_PLANE,
+    "kube-scheduler": CONTROL_PLANE,
+    "kubectl": KUBECTL,
+    "pulumi": PULUMI,
+    "kind": KIND,
+    "tofu": OPENTOFU,
+    "opa": ("opa==1.17.0",),
+    "actionlint": ("actionlint",),
+}
+
+GO_MODULE = Path(__file__).with_name("gotools")
+# The versions that gotools/go.mod requires.
+BUILT_PROVIDER = "4.25.0"
+BUILT_ENGINE = "3.215.0"
+PROVIDER = "pulumi-resource-kubernetes"
+PROVIDER_MODULE = "github.com/pulumi/pulumi-kubernetes/provider/v4"
+NO_DOWNLOADS = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "migwarden"
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder of the cache that `fill` has filled, once, however many processes ask at a time."""
+    folder = cache_folder() / name
+    finished = folder / ".finished"
+    if finished.exists():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot use {folder.parent} as a cache: {error.strerror}. Set XDG_CACHE_HOME.") from None
+    lock = FileLock(f"{folder}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another process to fetch {name}")
+        lock.acquire()
+    try:
+        if not finished.exists():
+            # Conda prefixes cannot be moved, so the folder is filled in place and marked afterwards.
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill(folder)
+            finished.touch()
+    finally:
+        lock.release()
+    return folder
+
+
+def program(name: str) -> Path:
+    """The path of one of the programs in GROUPS."""
+    specs = GROUPS[name]
+    return cached(specs[0].replace("==", "-"), lambda prefix: _install(specs, prefix)) / "bin" / name
+
+
+def _install(specs: tuple[str, ...], prefix: Path) -> None:
+    import rattler
+    from rattler.exceptions import FetchRepoDataError, GatewayError, InstallerError, IoError, SolverError
+
+    async def solve_and_install() -> None:
+        downloads = cache_folder() / "downloads"
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty())
+
+    say(f"Fetching {', '.join(specs)} from conda-forge")
+    try:
+        asyncio.run(solve_and_install())
+    except (FetchRepoDataError, GatewayError, InstallerError, IoError, SolverError) as error:
+        raise UserError(f"Could not fetch {', '.join(specs)} from conda-forge: {error}") from None
+
+
+def kubernetes_provider() -> Path:
+    """Pulumi's Kubernetes provider: Pulumi's own download where that works, else our build."""
+    built = f"{PROVIDER}-{BUILT_PROVIDER}-built"
+    wanted = version("pulumi-kubernetes")
+    already_built = wanted == BUILT_PROVIDER and (cache_folder() / built / ".finished").exists()
+    if not already_built and os.environ.get(NO_DOWNLOADS, "").lower() not in ("1", "true"):
+        try:
+            home = cached(f"{PROVIDER}-{wanted}", lambda folder: _download_provider(wanted, folder))
+            return home / "plugins" / f"resource-kubernetes-v{wanted}" / PROVIDER
+        except UserError as error:
+            say(str(error))
+    return cached(built, _build_provider) / PROVIDER
+
+
+def _download_provider(wanted: str, home: Path) -> None:
+    say(f"Downloading Pulumi's Kubernetes provider {wanted}")
+    env = os.environ | {"PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "1"}
+    run([program("pulumi"), "plugin", "install", "resource", "kubernetes", wanted], env=env, show=True)
+
+
+def _build_provider(folder: Path) -> None:
+    say(f"Building Pulumi's Kubernetes provider {BUILT_PROVIDER} with Go. This takes about 8 minutes, once.")
+    with tempfile.TemporaryDirectory() as scratch:
+        module = shutil.copytree(GO_MODULE, Path(scratch, "gotools"))
+        _go(module, "mod", "download", PROVIDER_MODULE)
+        upstream = Path(_go(module, "list", "-m", "-f", "{{.Dir}}", PROVIDER_MODULE).strip())
+        shutil.copyfile(upstream / "cmd" / PROVIDER / "schema.json", module / "provider" / "schema.json")
+        stamp = f"-s -w -X {PROVIDER_MODULE}/pkg/version.Version={BUILT_PROVIDER}"
+        _go(module, "build", "-ldflags", stamp, "-o", str(folder / PROVIDER), "./provider")
+
+
+def newer_engine() -> Path:
+    """A folder with a Pulumi that can serve a Python component to other languages, and its YAML host."""
+
+    def build(folder: Path) -> None:
+        say(f"Building Pulumi {BUILT_ENGINE} and its YAML host with Go. This happens once, and takes minutes.")
+        stamp = f"-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{BUILT_ENGINE}"
+        _go(GO_MODULE, "build", "-ldflags", stamp, "-o", f"{folder}/", "tool")
+
+    return cached(f"pulumi-{BUILT_ENGINE}-built", build)
+
+
+def _go(module: Path, *arguments: str) -> str:
+    if not shutil.which("go"):
+        raise UserError("This build needs Go 1.25 or later, and there is no `go` on PATH.")
+    env = os.environ | {"CGO_ENABLED": "0", "GOWORK": "off", "GOFLAGS": "-buildvcs=false"}
+    return run(["go", *arguments], cwd=module, env=env).stdout
+
+
+def opentofu_mirror() -> Path:
+    """The folder to name as OpenTofu's `filesystem_mirror`; it holds hashicorp/kubernetes."""
+    return program("tofu").parents[1] / "plugins"
