@@ -93,9 +93,7 @@ class EmbeddedSandbox(Sandbox):
 
     def _launch(self, program: str) -> None:
         if not self.processes.find(program):
-            # Some builds of etcd start on Arm only when told that the user knows.
-            env = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {}
-            self.processes.start(program, control_plane.command(program, self.folder), env)
+            self.processes.start(program, control_plane.command(program, self.folder), env={})
 
     def _start_api_server(self) -> None:
         self._launch("kube-apiserver")

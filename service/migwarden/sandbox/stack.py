@@ -40,5 +40,5 @@ class Stack:
         self.run("stack", "select", "--create", STACK)
 
     def run(self, *arguments: str, check: bool = True, show: bool = False) -> Completed:
-        command = [self._pulumi, *arguments, "--non-interactive", "--color=never"]
+        command: list[str | Path] = [self._pulumi, *arguments, "--non-interactive", "--color=never"]
         return run(command, env=self.env, cwd=self.program, check=check, show=show)

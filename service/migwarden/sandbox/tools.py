@@ -5,7 +5,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -47,31 +48,37 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "migwarden"
 
 
+@contextmanager
+def locked(name: str, what: str) -> Iterator[None]:
+    path = cache_folder() / f"{name}.lock"
+    lock = FileLock(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another process that is working on {what}")
+        lock.acquire()
+    except OSError as error:
+        raise UserError(f"Cannot use {cache_folder()} as a cache: {error.strerror}. Set XDG_CACHE_HOME.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
     """A folder of the cache that `fill` has filled, once, however many processes ask at a time."""
     folder = cache_folder() / name
     finished = folder / ".finished"
     if finished.exists():
         return folder
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot use {folder.parent} as a cache: {error.strerror}. Set XDG_CACHE_HOME.") from None
-    lock = FileLock(f"{folder}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say(f"Waiting for another process to fetch {name}")
-        lock.acquire()
-    try:
+    with locked(name, name):
         if not finished.exists():
             # Conda prefixes cannot be moved, so the folder is filled in place and marked afterwards.
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             fill(folder)
             finished.touch()
-    finally:
-        lock.release()
     return folder
 
 

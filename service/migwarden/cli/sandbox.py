@@ -1,0 +1,115 @@
+"""`migwarden sandbox up`, `down` and `demo`."""
+
+import hashlib
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from migwarden.cli.options import PolicyOption, policy_path
+from migwarden.errors import printable
+
+if TYPE_CHECKING:
+    from migwarden.sandbox.base import Sandbox
+
+app = typer.Typer(help="A throwaway cluster with fake MIG nodes and the policy deployed.", no_args_is_help=True)
+
+KindOption = Annotated[bool, typer.Option("--kind", help="Use kind and the service's image. Needs Docker.")]
+
+
+@app.command()
+def up(
+    policy: PolicyOption = None,
+    kind: KindOption = False,
+    replicas: Annotated[
+        int | None, typer.Option(min=1, max=9, help="Replicas of the service.", show_default="1; on kind 2")
+    ] = None,
+) -> None:
+    """Start the sandbox, or apply a changed policy to it, and print the path of its kubeconfig.
+
+    Its state is in MIGWARDEN_SANDBOX_DIR (default .sandbox).
+    """
+    from migwarden.sandbox.choice import choose_sandbox
+
+    path = _checked(policy)
+    sandbox = choose_sandbox(kind=kind)
+    with _alone_in(sandbox):
+        is_new = sandbox.folder.record() is None
+        try:
+            _deploy(sandbox, path, replicas)
+        except BaseException:
+            if is_new:
+                sandbox.down()
+            raise
+    print(sandbox.kubeconfig)
+
+
+@app.command()
+def down() -> None:
+    """Stop the sandbox and delete its state."""
+    from migwarden.sandbox.choice import choose_sandbox
+    from migwarden.sandbox.commands import say
+
+    sandbox = choose_sandbox()
+    with _alone_in(sandbox):
+        existed = sandbox.folder.record()
+        sandbox.down()
+    say(f"Removed the sandbox in {sandbox.folder.path}" if existed else f"There is no sandbox in {sandbox.folder.path}")
+
+
+@app.command()
+def demo(policy: PolicyOption = None, kind: KindOption = False) -> None:
+    """Deploy the policy to a sandbox of its own, try three MIG pods, and clean up."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from migwarden.sandbox.choice import choose_sandbox
+
+    path = _checked(policy)
+    with tempfile.TemporaryDirectory(prefix="migwarden-demo-") as scratch:
+        sandbox = choose_sandbox(Path(scratch), kind=kind)
+        from migwarden.sandbox.demo import try_three_pods
+
+        with _alone_in(sandbox), sandbox:
+            _deploy(sandbox, path, None)
+            attempts = try_three_pods(sandbox)
+    table = Table("pod", "asks for", "result", "why", title=f"Pods in {attempts[0].namespace}", show_lines=True)
+    table.columns[-1].overflow = "fold"
+    for attempt in attempts:
+        result = Text("scheduled", "green") if attempt.admitted else Text("refused", "red")
+        table.add_row(attempt.pod, attempt.asks, result, Text(" ".join(map(printable, attempt.detail.splitlines()))))
+    Console().print(table)
+    if any(attempt.admitted != attempt.should_be_admitted for attempt in attempts):
+        raise typer.Exit(1)
+
+
+def _checked(policy: Path | None) -> Path:
+    from migwarden.validation import load_policy
+
+    path = policy_path(policy)
+    load_policy(path)
+    return path
+
+
+def _deploy(sandbox: "Sandbox", policy: Path, replicas: int | None) -> None:
+    from migwarden.sandbox.commands import say
+
+    sandbox.start()
+    say(f"The cluster is up. Deploying {printable(str(policy))} with `pulumi up`")
+    sandbox.deploy(policy, replicas=replicas or sandbox.default_replicas, show=True)
+
+
+@contextmanager
+def _alone_in(sandbox: "Sandbox") -> Iterator[None]:
+    """One command at a time works on a folder, and SIGTERM lets it clean up as Ctrl-C does."""
+    from migwarden.sandbox.tools import locked
+
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with locked(f"locks/{hashlib.sha256(bytes(sandbox.folder.path)).hexdigest()[:16]}", "this sandbox"):
+        yield
