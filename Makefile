@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+IMAGE_LOCK := service/migwarden/image/requirements.txt
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --generate-hashes --python-version 3.11 \
+	--custom-compile-command 'make lock'
+
+.PHONY: demo install test test-kind lint image bench soak lock
+
+demo: $(INSTALLED)
+	@$(BIN)/migwarden sandbox demo --policy infra/policy.yaml $(ARGS)
+
+install: $(INSTALLED)
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+test-kind: $(INSTALLED)
+	$(BIN)/pytest -m kind -rP tests/kind $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+image: $(INSTALLED)
+	$(BIN)/migwarden image $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m bench $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m bench.soak $(ARGS)
+
+# The image's lock has no markers, because pip would judge them by the machine that builds it.
+lock: $(INSTALLED)
+	$(COMPILE) --universal --all-extras --group dev --output-file requirements.txt $(ARGS)
+	$(COMPILE) --python-platform linux --constraints requirements.txt --no-annotate --output-file $(IMAGE_LOCK)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --require-hashes -r requirements.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	@touch $@
