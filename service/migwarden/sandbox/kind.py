@@ -1,6 +1,9 @@
 """A sandbox on kind: the service runs from its image, in real pods, on one node with fake MIG slices."""
 
+import re
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Self
 
@@ -74,18 +77,27 @@ class KindSandbox(Sandbox):
         files = [self.folder.state / name for name in ("ca.crt", "healthcheck-client.crt", "healthcheck-client.key")]
         for file in files:
             file.write_text(self._on_node("cat", f"/etc/kubernetes/pki/etcd/{file.name}").stdout)
+        with self.port_forward(f"etcd-{self.node}", "kube-system", 2379) as port:
+            self._compact_etcd_at(port, *files)
+
+    @contextmanager
+    def port_forward(self, pod: str, namespace: str, port: int) -> Iterator[int]:
+        """A port on 127.0.0.1 that leads to a pod's port."""
         command = [
             str(tools.program("kubectl")),
             "port-forward",
-            "--namespace=kube-system",
-            f"etcd-{self.node}",
-            ":2379",
+            "--address=127.0.0.1",
+            "-n",
+            namespace,
+            pod,
+            f":{port}",
         ]
         with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True) as forward:
             try:
-                # "Forwarding from 127.0.0.1:PORT -> 2379"
-                address = next(forward.stdout or iter(())).split()[2]
-                self._compact_etcd_at(int(address.rpartition(":")[2]), *files)
+                announced = forward.stdout and re.search(r":(\d+) ->", forward.stdout.readline())
+                if not announced:
+                    raise UserError(f"kubectl could not forward a port to {pod}.")
+                yield int(announced[1])
             finally:
                 forward.kill()
 

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from migwarden.errors import UserError
+from migwarden.sandbox import control_plane
+from migwarden.sandbox.commands import wait_until
+from migwarden.sandbox.embedded import EmbeddedSandbox
+
+
+def processes_in(folder):
+    return [found for found in psutil.process_iter(["cwd"]) if (found.info["cwd"] or "").startswith(str(folder))]
+
+
+@pytest.mark.parametrize("step", [EmbeddedSandbox.start, EmbeddedSandbox.down])
+def test_a_folder_of_other_files_is_left_as_it_is(tmp_path, step):
+    (tmp_path / "kubeconfig").write_text("mine")
+    with pytest.raises(UserError, match="is not a sandbox"):
+        step(EmbeddedSandbox(tmp_path))
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("kubeconfig", "mine")]
+
+
+def test_down_spares_a_stranger_with_a_reused_pid_and_files_put_beside_the_state(tmp_path):
+    earlier = EmbeddedSandbox(tmp_path)
+    earlier.folder.claim("embedded")
+    ours = earlier.processes.start("etcd", ["/bin/sleep", "600"], {})
+    (tmp_path / "notes.txt").write_text("mine")
+    with subprocess.Popen(["sleep", "600"]) as stranger:
+        try:
+            (earlier.folder.state / "run" / "kubelet.pid").write_text(str(stranger.pid))
+            EmbeddedSandbox(tmp_path).down()
+            assert (ours.poll(), stranger.poll()) == (-9, None)
+        finally:
+            stranger.kill()
+    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_failed_start_says_why_and_leaves_nothing(tmp_path, monkeypatch):
+    real = control_plane.command
+    spoil = {"kube-apiserver": ["--no-such-flag"]}
+    monkeypatch.setattr(
+        control_plane, "command", lambda program, folder: real(program, folder) + spoil.get(program, [])
+    )
+    with pytest.raises(UserError, match=r"(?s)kube-apiserver stopped.*no-such-flag"):
+        EmbeddedSandbox(tmp_path / "sandbox").start()
+    assert not processes_in(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sandbox_in_a_with_block_ends_when_its_owner_is_killed(tmp_path):
+    script = """if True:
+        import pathlib, sys
+        from migwarden.sandbox.embedded import EmbeddedSandbox
+        with EmbeddedSandbox(pathlib.Path(sys.argv[1])):
+            print("up", flush=True)
+            input()
+    """
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as owner:
+        assert owner.stdout.readline() == b"up\n"
+        assert len(processes_in(tmp_path)) == 5
+        owner.kill()
+    wait_until(lambda: not processes_in(tmp_path), "the sandbox to end")

@@ -1,0 +1,62 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from migwarden.errors import UserError
+from migwarden.image import builder
+from migwarden.sandbox import tools
+from migwarden.sandbox.commands import run
+
+ROOT = Path(__file__).parents[2]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+RUNTIME = PYPROJECT["project"]["dependencies"]
+EXTRAS = [line for extra in PYPROJECT["project"]["optional-dependencies"].values() for line in extra]
+
+
+def pins(lock):
+    return dict(re.findall(r"^([\w.-]+)==(\S+)", lock.read_text(), re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("lock", "needs"),
+    [(builder.LOCK, RUNTIME), (ROOT / "requirements.txt", RUNTIME + EXTRAS + PYPROJECT["dependency-groups"]["dev"])],
+    ids=["image", "development"],
+)
+def test_the_lock_meets_pyproject_and_holds_no_address(lock, needs):
+    locked = pins(lock)
+    wanted = {
+        canonicalize_name(need.name): need.specifier for need in map(Requirement, needs) if need.name != "migwarden"
+    }
+    assert [name for name in wanted if name not in locked or locked[name] not in wanted[name]] == [], "run `make lock`"
+    assert "://" not in lock.read_text()
+
+
+def test_the_image_has_the_tested_versions_and_no_extra():
+    image = pins(builder.LOCK)
+    assert image.items() <= pins(ROOT / "requirements.txt").items()
+    assert not image.keys() & {"pulumi", "pulumi-kubernetes", "py-rattler", "ruamel-yaml"}
+
+
+def test_a_context_for_another_cpu_holds_that_cpus_wheels(tmp_path):
+    builder.write_context(tmp_path, ["arm64"])
+    wheels = [wheel.name for wheel in (tmp_path / "wheels" / "arm64").glob("*.whl")]
+    assert len(wheels) == len(pins(builder.LOCK))
+    assert {wheel.removesuffix(".whl").rpartition("-")[2].rpartition("_")[2] for wheel in wheels} == {"any", "aarch64"}
+    assert (tmp_path / "migwarden" / "__main__.py").exists()
+
+
+def test_a_context_overwrites_nothing(tmp_path):
+    (tmp_path / "Dockerfile").write_text("mine")
+    with pytest.raises(UserError, match="not empty"):
+        builder.write_context(tmp_path, ["amd64"])
+    assert (tmp_path / "Dockerfile").read_text() == "mine"
+
+
+@pytest.mark.parametrize("workflow", sorted((ROOT / ".github" / "workflows").iterdir()), ids=lambda path: path.name)
+def test_the_workflow_is_valid(workflow):
+    done = run([tools.program("actionlint"), workflow], cwd=ROOT, check=False)
+    assert (done.returncode, done.stdout) == (0, "")
