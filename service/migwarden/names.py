@@ -16,6 +16,7 @@ VALIDATE_PROJECT_PATH = "/validate-project"
 WARN_PATH = "/warn"
 
 OWNER_LABEL = "app.kubernetes.io/part-of"
+STAGE_LABEL = "migwarden.io/stage"
 WORKLOAD_TYPE_LABEL = "migwarden.io/workload-type"
 CUSTOM_LIMIT_RANGE_LABEL = "resource-governance/custom-limitrange"
 CUSTOM_QUOTA_LABEL = "resource-governance/custom-quota"

@@ -1,0 +1,80 @@
+"""Register rendered objects with Pulumi's Kubernetes provider."""
+
+import json
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as kubernetes
+
+from migwarden.render.classes import PRIORITIES_PREFIX
+from migwarden.render.objects import Object, Stage, annotate
+
+_CLASSES: dict[str, Any] = {
+    "Namespace": kubernetes.core.v1.Namespace,
+    "ConfigMap": kubernetes.core.v1.ConfigMap,
+    "ServiceAccount": kubernetes.core.v1.ServiceAccount,
+    "Service": kubernetes.core.v1.Service,
+    "LimitRange": kubernetes.core.v1.LimitRange,
+    "ResourceQuota": kubernetes.core.v1.ResourceQuota,
+    "Deployment": kubernetes.apps.v1.Deployment,
+    "PodDisruptionBudget": kubernetes.policy.v1.PodDisruptionBudget,
+    "PriorityClass": kubernetes.scheduling.v1.PriorityClass,
+    "ClusterRole": kubernetes.rbac.v1.ClusterRole,
+    "ClusterRoleBinding": kubernetes.rbac.v1.ClusterRoleBinding,
+    "Role": kubernetes.rbac.v1.Role,
+    "RoleBinding": kubernetes.rbac.v1.RoleBinding,
+    "MutatingWebhookConfiguration": kubernetes.admissionregistration.v1.MutatingWebhookConfiguration,
+    "ValidatingWebhookConfiguration": kubernetes.admissionregistration.v1.ValidatingWebhookConfiguration,
+}
+_ARGUMENTS = {"binaryData": "binary_data", "preemptionPolicy": "preemption_policy", "roleRef": "role_ref"}
+_ARGUMENTS["apiVersion"] = "api_version"
+
+
+def register(name: str, stages: dict[Stage, list[Object]], parent: pulumi.Resource) -> None:
+    """Each stage waits for the one before, and the registrations wait for the service."""
+    earlier: list[pulumi.Resource] = []
+    priorities: pulumi.CustomResource | None = None
+    for objects in stages.values():
+        registered: list[pulumi.Resource] = []
+        for rendered in objects:
+            options = pulumi.ResourceOptions(parent=parent, depends_on=earlier)
+            if rendered["kind"] == "PriorityClass":
+                assert priorities is not None
+                rendered, options = _replaceable(rendered, options, priorities)
+            elif "webhooks" in rendered:
+                _wait_for_ca_bundles(rendered)
+            resource = _resource(name, rendered, options)
+            if rendered["metadata"]["name"].startswith(PRIORITIES_PREFIX):
+                priorities = resource
+            registered.append(resource)
+        earlier = registered or earlier
+
+
+def _resource(name: str, rendered: Object, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
+    metadata = rendered["metadata"]
+    is_pair = rendered["kind"] in ("LimitRange", "ResourceQuota")
+    arguments = {_ARGUMENTS.get(key, key): value for key, value in rendered.items()}
+    make = _CLASSES.get(rendered["kind"], kubernetes.apiextensions.CustomResource)
+    resource: pulumi.CustomResource = make(
+        f"{name}-{metadata['namespace' if is_pair else 'name']}", opts=options, **arguments
+    )
+    return resource
+
+
+def _replaceable(
+    rendered: Object, options: pulumi.ResourceOptions, priorities: pulumi.CustomResource
+) -> tuple[Object, pulumi.ResourceOptions]:
+    """A class's value is immutable, so a new value needs a new object under the same name.
+
+    A preview would try that as a server-side dry run against the old object, and fail. It skips the dry run
+    where an input is unknown, and the id of `priorities` is unknown exactly when some value changes.
+    """
+    description = priorities.id.apply(lambda _: rendered["description"])
+    replace = pulumi.ResourceOptions(replace_on_changes=["value", "preemptionPolicy"], delete_before_replace=True)
+    return rendered | {"description": description}, options.merge(replace)
+
+
+def _wait_for_ca_bundles(registration: Object) -> None:
+    # The service fills all entries in one patch, but an old entry has its bundle while a new one still waits.
+    paths = [f"jsonpath={{.webhooks[{index}].clientConfig.caBundle}}" for index in range(len(registration["webhooks"]))]
+    annotate(registration, {"pulumi.com/waitFor": json.dumps(paths)})

@@ -1,0 +1,18 @@
+"""The stack that `pulumi up` runs."""
+
+from pathlib import Path
+
+import pulumi
+
+from pulumi_migwarden import Governance
+
+config = pulumi.Config()
+
+Governance(
+    "governance",
+    {
+        "policy_file": config.get("policy", str(Path(__file__).with_name("policy.yaml"))),
+        "image": config.get("image", ""),
+        "replicas": config.get_int("replicas", 2),
+    },
+)

@@ -1,0 +1,91 @@
+"""Tell what a pod's author wrote from what a LimitRange filled in before any webhook ran.
+
+Reads metadata.managedFields, which the API server records before that. Its `limit-ranger` annotation is
+overwritten by each LimitRange and copied with the pod, so it cannot be trusted.
+"""
+
+import msgspec
+
+from migwarden.admission.edit import Edit, Section
+from migwarden.admission.pod import Container, Pod
+from migwarden.admission.review import Review
+from migwarden.policy import quantity
+from migwarden.render import pair
+
+# Container, section and resource.
+Written = set[tuple[str, str, str]]
+
+_LIMIT_RANGE_SECTIONS = {"requests": "defaultRequest", "limits": "default"}
+
+
+class _ManagedResources(msgspec.Struct):
+    requests: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict, name="f:requests")
+    limits: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict, name="f:limits")
+
+
+class _ManagedContainer(msgspec.Struct):
+    resources: _ManagedResources | None = msgspec.field(default=None, name="f:resources")
+
+
+class _ManagedSpec(msgspec.Struct):
+    containers: dict[str, _ManagedContainer] = msgspec.field(default_factory=dict, name="f:containers")
+    init_containers: dict[str, _ManagedContainer] = msgspec.field(default_factory=dict, name="f:initContainers")
+
+
+class _ManagedPod(msgspec.Struct):
+    spec: _ManagedSpec | None = msgspec.field(default=None, name="f:spec")
+
+
+class _Manager(msgspec.Struct):
+    fields: _ManagedPod | None = msgspec.field(default=None, name="fieldsV1")
+
+
+_MANAGERS = msgspec.json.Decoder(list[_Manager])
+
+
+def everything_in(pod: Pod) -> Written:
+    return {
+        (container.name, section, resource)
+        for container in pod.all_containers
+        for section in _LIMIT_RANGE_SECTIONS
+        for resource in getattr(container, section)
+    }
+
+
+def _managed(pod: Pod) -> Written | None:
+    """None if the API server kept no record, as when a list in the pod has a key twice."""
+    managers = _MANAGERS.decode(pod.metadata.managed_fields)
+    written: Written = set()
+    for spec in (manager.fields.spec for manager in managers if manager.fields and manager.fields.spec):
+        for key, container in (spec.containers | spec.init_containers).items():
+            name = key.removeprefix('k:{"name":"').removesuffix('"}')
+            for section in _LIMIT_RANGE_SECTIONS:
+                written |= {(name, section, field[2:]) for field in getattr(container.resources, section, ())}
+    return written if managers else None
+
+
+class Authorship:
+    def __init__(self, review: Review, edit: Edit, written: Written | None) -> None:
+        self._review = review
+        self._edit = edit
+        self._written = written
+        self._known = written is not None
+
+    def is_open(self, path: str, container: Container, section: Section, resource: str) -> bool:
+        """Whether this amount is ours to set: nobody gave it, or only a LimitRange did."""
+        arrived = self._edit.arrived_with(path, container, section, resource)
+        if arrived is None:
+            return True
+        if not self._known:
+            self._written, self._known = _managed(self._review.pod), True
+        if self._written is None or (container.name, section, resource) in self._written:
+            return False
+        if (container.name, "limits", resource) in self._written:
+            return False
+        return quantity.parse(arrived) in self._defaults(section, resource)
+
+    def _defaults(self, section: Section, resource: str) -> set[int]:
+        facts = self._review.facts
+        maps = [item.default if section == "limits" else item.default_request for item in facts.limits]
+        maps.append(pair.limits(self._review.effective, facts.labels).get(_LIMIT_RANGE_SECTIONS[section], {}))
+        return {quantity.parse(amounts[resource]) for amounts in maps if resource in amounts}

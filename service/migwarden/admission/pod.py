@@ -1,0 +1,112 @@
+"""The fields of a pod that the rules read. Decoding skips all others, and patches leave them as they are."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+
+class Part(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class ResourceFieldRef(Part):
+    resource: str = ""
+    container_name: str = ""
+
+
+class ValueSource(Part):
+    resource_field_ref: ResourceFieldRef | None = None
+
+
+class Variable(Part):
+    name: str = ""
+    value: str = ""
+    value_from: ValueSource | None = None
+
+
+class Resources(Part):
+    requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
+
+
+class SecurityContext(Part):
+    privileged: bool = False
+
+
+class Container(Part):
+    name: str = ""
+    image: str = ""
+    env: list[Variable] = []
+    resources: Resources | None = None
+    restart_policy: str = ""
+    security_context: SecurityContext | None = None
+
+    @property
+    def requests(self) -> dict[str, str]:
+        return self.resources.requests if self.resources else {}
+
+    @property
+    def limits(self) -> dict[str, str]:
+        return self.resources.limits if self.resources else {}
+
+
+class DnsOption(Part):
+    name: str = ""
+
+
+class DnsConfig(Part):
+    options: list[DnsOption] = []
+
+
+class Spec(Part):
+    containers: list[Container]
+    init_containers: list[Container] = []
+    ephemeral_containers: list[Container] = []
+    resources: Resources | None = None
+    resource_claims: list[Raw] = []
+    overhead: dict[str, str] = {}
+    priority_class_name: str = ""
+    priority: int = 0
+    preemption_policy: str = "PreemptLowerPriority"
+    active_deadline_seconds: int | None = None
+    dns_policy: str = ""
+    dns_config: DnsConfig | None = None
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    # Whole, because node pools write it back.
+    affinity: dict[str, Any] = {}
+    tolerations: list[dict[str, Any]] = []
+    # Large and seldom needed, so decoded on demand.
+    volumes: Raw = Raw(b"[]")
+
+
+class Owner(Part):
+    kind: str = ""
+
+
+class Metadata(Part):
+    name: str = ""
+    generate_name: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[Owner] = []
+    managed_fields: Raw = Raw(b"[]")
+
+
+class Pod(Part):
+    metadata: Metadata
+    spec: Spec
+
+    @property
+    def all_containers(self) -> list[Container]:
+        """Init containers and sidecars too. Ephemeral containers have no resources, and are left out."""
+        return self.spec.containers + self.spec.init_containers
+
+
+_DECODER = msgspec.json.Decoder(Pod)
+
+
+def as_pod(document: dict[str, Any]) -> Pod:
+    """Raises msgspec.ValidationError, which names the field."""
+    return _DECODER.decode(msgspec.json.encode(document))

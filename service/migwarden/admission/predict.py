@@ -1,0 +1,54 @@
+"""What would become of a pod that has not been sent yet: Kubernetes' admission steps, with ours among them."""
+
+import copy
+from dataclasses import dataclass, field
+
+import jsonpatch
+
+from migwarden.admission import authorship, evaluate, kubernetes_defaults, kubernetes_refusals
+from migwarden.admission.facts import Facts
+from migwarden.admission.kubernetes_defaults import Document
+from migwarden.admission.pod import as_pod
+from migwarden.admission.review import Review, Violation
+from migwarden.policy.effective import Resolver
+
+
+@dataclass
+class Prediction:
+    # With what admission gives it: resources, priority, and our changes.
+    pod: Document
+    violations: list[Violation] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    # In observe mode, what enforcing would refuse. These are among the warnings too.
+    observed: list[Violation] = field(default_factory=list)
+
+
+def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Prediction:
+    """`written_pod` has the API's types: no nulls, and quantities as text. Raises ValueError otherwise."""
+    pod: Document = {"metadata": {}} | copy.deepcopy(written_pod)
+    as_pod(pod)
+    kubernetes_defaults.respell_amounts(pod)
+    kubernetes_defaults.requests_from_limits(pod)
+    written = authorship.everything_in(as_pod(pod))
+    kubernetes_defaults.limit_range_defaults(pod, facts)
+    result = Prediction(pod, kubernetes_defaults.priority(pod, facts))
+
+    effective = resolver.namespace(facts.namespace, facts.labels)
+    if effective and effective.observe:
+        changes, result.observed = evaluate.observe(Review(as_pod(pod), effective, resolver, facts), written)
+        result.warnings = evaluate.observe_warnings(changes, result.observed)
+    elif effective:
+        edit = evaluate.mutate(Review(as_pod(pod), effective, resolver, facts), written)
+        result.changes, result.warnings = edit.changes, edit.warnings
+        if edit.patch:
+            jsonpatch.apply_patch(pod, copy.deepcopy(edit.patch), in_place=True)
+            kubernetes_defaults.requests_from_limits(pod)
+        result.violations += evaluate.violations(Review(as_pod(pod), effective, resolver, facts))
+
+    final = as_pod(pod)
+    result.violations += [
+        *kubernetes_refusals.as_invalid(final),
+        *kubernetes_refusals.by_limits_and_quotas(final, facts),
+    ]
+    return result

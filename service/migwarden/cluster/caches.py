@@ -1,0 +1,101 @@
+"""Everything that the service watches."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from migwarden import names
+from migwarden.admission.facts import Facts, Labelled, LimitRange, LiveClass, Named, Quota
+from migwarden.admission.pod import Part
+from migwarden.cluster.api import Api
+from migwarden.cluster.watch import SILENCE_SECONDS, Watch
+
+# Past this age a replica is not ready: one silent connection and one fresh list should have fitted in.
+STALE_SECONDS = SILENCE_SECONDS + 20
+
+
+class Annotated(Named):
+    annotations: dict[str, str] = {}
+
+
+class _Template(Part):
+    metadata: Annotated
+
+
+class _DeploymentSpec(Part):
+    template: _Template
+
+
+class Deployment(Part):
+    metadata: Named
+    spec: _DeploymentSpec
+
+
+class ClientConfig(Part):
+    ca_bundle: bytes = b""
+
+
+class Entry(Part):
+    name: str
+    client_config: ClientConfig
+
+
+class Registration(Part):
+    metadata: Annotated
+    webhooks: list[Entry] = msgspec.field(default_factory=list)
+
+
+class Secret(Part):
+    metadata: Annotated
+    data: dict[str, bytes] = {}
+
+
+class Caches:
+    def __init__(self, api: Api) -> None:
+        self.namespaces = Watch(api, "namespaces", Labelled)
+        self.quotas = Watch(api, "resourcequotas", Quota)
+        self.limit_ranges = Watch(api, "limitranges", LimitRange)
+        self.classes = Watch(api, "priorityclasses", LiveClass)
+        self.nodes = Watch(api, "nodes", Labelled)
+        self.cluster_role = Watch(api, "clusterroles", Labelled, only=names.SERVICE)
+        self.deployment = Watch(api, "deployments", Deployment, namespace=names.NAMESPACE, only=names.SERVICE)
+        self.secret = Watch(api, "secrets", Secret, namespace=names.NAMESPACE, only=names.TLS_SECRET)
+        self.mutating = Watch(api, "mutatingwebhookconfigurations", Registration, only=names.SERVICE)
+        self.validating = Watch(api, "validatingwebhookconfigurations", Registration, only=names.SERVICE)
+        self.all: list[Watch[Any]] = list(vars(self).values())
+
+    @property
+    def live(self) -> bool:
+        return all(watch.live for watch in self.all)
+
+    @property
+    def behind(self) -> list[str]:
+        """The kinds that were never listed, or have not been heard of for too long."""
+        return [watch.plural for watch in self.all if not watch.synced or watch.age > STALE_SECONDS]
+
+    @property
+    def deployed(self) -> dict[str, str]:
+        """The annotations that name the policy of the newest deploy, finished or not."""
+        deployment = self.deployment.one
+        present = deployment and not deployment.metadata.deletion_timestamp
+        return deployment.spec.template.metadata.annotations if deployment and present else {}
+
+    @property
+    def registered(self) -> dict[str, str]:
+        """The annotations that name the policy of the last finished deploy."""
+        registration = self.validating.one
+        return registration.metadata.annotations if registration else {}
+
+    def facts(self, namespace: Labelled) -> Facts:
+        name = namespace.metadata.name
+        quotas, limit_ranges = self.quotas.items.get(name), self.limit_ranges.items.get(name)
+        return Facts(
+            name,
+            namespace.metadata.labels,
+            list(quotas.values()) if quotas else (),
+            list(limit_ranges.values()) if limit_ranges else (),
+            self.classes.items.get("", {}),
+            self.nodes.items.get("", {}),
+            datetime.now(UTC).date(),
+        )

@@ -1,0 +1,59 @@
+"""Live reads for when a cache may be a moment behind. Shared and limited: a flood of pods is no flood of reads."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from prometheus_client import Counter
+
+from migwarden import telemetry
+from migwarden.admission.facts import Labelled, Quota
+from migwarden.cluster.api import Api, ClusterError, path
+from migwarden.cluster.rate import Allowance
+
+T = TypeVar("T")
+
+_READS = Counter("migwarden_live_reads", "Reads from the API server that a review caused.", ["kind"])
+# Well inside a webhook's timeout.
+_TIMEOUT_SECONDS = 2
+
+
+class Lookup(Generic[T]):
+    def __init__(self, kind: str, read: Callable[[str], Awaitable[T | None]], allowance: Allowance) -> None:
+        self._read, self._allowance, self._reads = read, allowance, _READS.labels(kind)
+        self._under_way: dict[str, asyncio.Task[T | None]] = {}
+
+    async def __call__(self, namespace: str) -> T | None:
+        """None if there is nothing, the read failed, or too many were made just now."""
+        if namespace not in self._under_way:
+            if not self._allowance.take():
+                return None
+            self._under_way[namespace] = asyncio.create_task(self._once(namespace))
+        return await asyncio.shield(self._under_way[namespace])
+
+    async def _once(self, namespace: str) -> T | None:
+        self._reads.inc()
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                return await self._read(namespace)
+        except TimeoutError:
+            telemetry.failed("lookup", ClusterError(0, "The cluster did not answer in time."), namespace=namespace)
+        except ClusterError as error:
+            telemetry.failed("lookup", error, namespace=namespace)
+        finally:
+            del self._under_way[namespace]
+        return None
+
+
+class Lookups:
+    def __init__(self, api: Api) -> None:
+        async def read_namespace(name: str) -> Labelled | None:
+            return await api.get(path("namespaces", name), Labelled)
+
+        async def read_quotas(namespace: str) -> list[Quota]:
+            quotas, _ = await api.list(path("resourcequotas", namespace=namespace), Quota)
+            return quotas
+
+        # Separate allowances, so that denied pods in one namespace cannot starve a new namespace's first pod.
+        self.namespace = Lookup("namespaces", read_namespace, Allowance(per_second=10, burst=20))
+        self.quotas = Lookup("resourcequotas", read_quotas, Allowance(per_second=1, burst=10))

@@ -1,0 +1,1 @@
+"""The policy: its model, how it is read, and what it means for each namespace."""

@@ -1,0 +1,251 @@
+"""The policy as it is written. A field that is left out is inherited; one set to None is unset."""
+
+import hashlib
+import json
+from datetime import date
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from migwarden.policy.values import (
+    Count,
+    DeviceClass,
+    Duration,
+    GpuKey,
+    LabelKey,
+    LabelValue,
+    LimitResource,
+    NamespaceName,
+    ObjectName,
+    Priority,
+    Profile,
+    Quantity,
+    QuotaKey,
+    Text,
+)
+
+WorkloadType = Literal["interactive", "training", "distributed", "inference", "other"]
+WORKLOAD_TYPES: tuple[str, ...] = get_args(WorkloadType)
+RuleKey = Literal["cpu", "memory", "memoryLimit", "gpus", "profiles", "images", "labels"]
+RULE_KEYS: tuple[str, ...] = get_args(RuleKey)
+
+Resources = dict[LimitResource, Quantity | None]
+Grants = dict[GpuKey, Count]
+# `projects:` with nothing after it is an empty section.
+_Section = BeforeValidator(lambda value: {} if value is None else value)
+_ListSection = BeforeValidator(lambda value: [] if value is None else value)
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True, use_attribute_docstrings=True
+    )
+
+
+class LimitRange(Model):
+    """Limits for each container. Each map merges with wider scopes by resource."""
+
+    default: Resources | None = None
+    """The limit of a container that sets none."""
+    default_request: Resources | None = None
+    """The request of a container that sets neither request nor limit."""
+    min: Resources | None = None
+    max: Resources | None = None
+    """Each resource here needs a default too."""
+
+
+class GpuClass(Model):
+    """The PriorityClass of GPU pods."""
+
+    name: ObjectName
+    priority: Priority
+
+
+class Cleanup(Model):
+    after: Duration
+    """How long a failed pod is kept after it finished, such as 1h."""
+
+
+class Rule(Model):
+    locked: bool | None = None
+    """Narrower scopes may tighten this rule, but no scope or exception loosens it."""
+
+
+class AmountRule(Rule):
+    """Bounds on the pod's total, as the scheduler computes it."""
+
+    min: Quantity | None = None
+    max: Quantity | None = None
+    step: Quantity | None = None
+    """The total must be a multiple of this."""
+    required: bool | None = None
+    fixed: bool | None = None
+    """The total must equal the default."""
+
+
+class ProfilesRule(Rule):
+    options: list[Profile] | None = None
+    """The only GPU resources that the pod may ask for."""
+
+
+class ImagesRule(Rule):
+    options: list[Text] | None = None
+    """Globs, with * and ?, of which each image must match one."""
+
+
+class LabelsRule(Rule):
+    required: list[LabelKey] | None = None
+    """Labels that the pod must have."""
+
+
+class Rules(Model):
+    cpu: AmountRule | None = None
+    memory: AmountRule | None = None
+    memory_limit: AmountRule | None = None
+    gpus: AmountRule | None = None
+    """GPU devices of any kind, added up."""
+    profiles: ProfilesRule | None = None
+    images: ImagesRule | None = None
+    labels: LabelsRule | None = None
+
+
+class Defaults(Model):
+    """What the main container gets where its author gave nothing. They win over LimitRange defaults."""
+
+    cpu: Quantity | None = None
+    memory: Quantity | None = None
+    """The memory request."""
+    memory_limit: Quantity | None = None
+    gpus: Grants | None = None
+    labels: dict[LabelKey, LabelValue | None] | None = None
+
+
+class Workload(Model):
+    defaults: Defaults | None = None
+    rules: Rules | None = None
+
+
+class Workloads(Model):
+    all: Workload | None = None
+    """Holds beside the type's own. Tenants choose their pods' type, so only this is a security boundary."""
+    interactive: Workload | None = None
+    training: Workload | None = None
+    distributed: Workload | None = None
+    inference: Workload | None = None
+    other: Workload | None = None
+
+
+class Scope(Model):
+    limit_range: LimitRange | None = None
+    gpus: Grants | None = None
+    """GPU grants for each namespace, such as {1g.12gb: 2}. Once set, even to {}, nothing else is allowed."""
+    device_classes: dict[DeviceClass, Count] | None = None
+    """DRA device counts. Where gpus is set, NVIDIA's classes default to 0."""
+    device_guard: bool | None = None
+    """Keep containers from reaching GPUs through NVIDIA_VISIBLE_DEVICES. On unless set to false."""
+    allow_priority_classes: list[ObjectName] | None = None
+    """Classes that pods may name above their tier."""
+    ndots: Annotated[int, Field(ge=0, le=15)] | None = None
+    """The DNS option for pods that have none."""
+    strip_cpu_limits: bool | None = None
+    """Remove CPU limits and keep requests."""
+    cleanup_failed_pods: Cleanup | None = None
+    node_pools: Annotated[list[str], Field(min_length=1)] | None = None
+    """Pools that GPU pods may use, best first."""
+    workloads: Workloads | None = None
+    mode: Literal["enforce", "observe"] | None = None
+    """With observe, nothing is created, changed, deleted or refused; what would be is warned about and counted."""
+    contact: Text | None = None
+    """Whom to ask, shown in denials."""
+
+
+class Cluster(Scope):
+    """Holds everywhere, except that its limitRange serves only namespaces without a tier."""
+
+    gpu_class: GpuClass | None = None
+    exclude: Annotated[list[NamespaceName], _ListSection] = []
+    """Namespaces to leave wholly alone, besides Kubernetes' own, the GPU Operator's and ours."""
+    tier_label: LabelKey = "tier"
+    """The namespace label that names a tier."""
+    default_tier: str | None = None
+    """The tier of namespaces that have none."""
+
+
+class QuotaScope(Scope):
+    quota: dict[QuotaKey, Quantity | None] | None = None
+    """ResourceQuota `hard`, without GPUs. Merges with wider scopes by resource."""
+
+
+class Tier(QuotaScope):
+    priority: Priority
+    """The value of the PriorityClass tier-NAME."""
+    preempts: bool = True
+    """Whether its pods may evict pods of lower priority."""
+    description: Text | None = None
+    gpu_class: GpuClass | None = None
+
+
+class Department(QuotaScope):
+    gpu_budget: Grants | None = None
+    """Its projects' grants may not add up to more. What it omits is 0."""
+    gpu_class: None = None
+    """null gives GPU pods their tier's class."""
+
+
+class Project(QuotaScope):
+    """One namespace."""
+
+    tier: str | None = None
+    department: str | None = None
+    gpu_class: None = None
+    """null gives GPU pods their tier's class."""
+
+
+class Toleration(Model):
+    key: LabelKey | None = None
+    operator: Literal["Equal", "Exists"] | None = None
+    value: LabelValue | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    toleration_seconds: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+
+
+class NodePool(Model):
+    selector: Annotated[dict[LabelKey, LabelValue], Field(min_length=1)]
+    """Labels that each of its nodes has."""
+    tolerations: Annotated[list[Toleration], _ListSection] = []
+
+
+class RuleException(Model):
+    """Lifts one rule for one namespace, for a time. It never lifts a GPU grant or a lock."""
+
+    namespace: NamespaceName
+    rule: Literal[RuleKey, "priority", "nodePools", "deviceGuard"]
+    match_labels: Annotated[dict[LabelKey, LabelValue], _Section] = {}
+    """Only pods with these labels."""
+    until: date
+    """Through this day, UTC."""
+    reason: Text
+
+
+class Policy(Model):
+    """A migwarden policy."""
+
+    version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
+    cluster: Annotated[Cluster, _Section] = Cluster()
+    tiers: Annotated[dict[str, Tier], _Section] = {}
+    departments: Annotated[dict[str, Annotated[Department, _Section]], _Section] = {}
+    projects: Annotated[dict[str, Annotated[Project, _Section]], _Section] = {}
+    node_pools: Annotated[dict[str, NodePool], _Section] = {}
+    exceptions: Annotated[list[RuleException], _ListSection] = []
+
+    def as_written(self) -> dict[str, Any]:
+        """The policy as plain data, with only the keys that its author set."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def canonical_json(self) -> bytes:
+        return json.dumps(self.as_written(), sort_keys=True, separators=(",", ":")).encode()
+
+    def digest(self) -> str:
+        """Names this policy, whatever its comments, layout and order of keys."""
+        return hashlib.sha256(self.canonical_json()).hexdigest()[:16]

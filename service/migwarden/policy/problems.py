@@ -1,0 +1,56 @@
+"""Errors and warnings about a policy, each with its place."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from migwarden.errors import UserError, printable
+
+KeyPath = tuple[str | int, ...]
+
+# A message with more errors than this helps nobody, and `validate -o json` has them all.
+_MOST_SHOWN = 200
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    path: KeyPath = ()
+    severity: Literal["error", "warning"] = "error"
+    # The other half of a conflict. Its place is appended to the message.
+    other: KeyPath = ()
+    # What is absent, when that is the complaint: it is dropped if an error was already reported there.
+    absent: KeyPath = ()
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        return printable(": ".join(part for part in (place, self.severity, dotted(self.path), self.message) if part))
+
+
+class PolicyError(UserError):
+    """Everything that is wrong with a policy."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        lines = [str(problem) for problem in problems[:_MOST_SHOWN]]
+        if len(problems) > _MOST_SHOWN:
+            lines.append(f"... and {len(problems) - _MOST_SHOWN} more")
+        super().__init__("\n".join(lines))
+        self.problems = problems
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Say that a name is unknown, with the nearest known one or else the choices."""
+    choices = {choice.lower(): choice for choice in known}
+    start = f'unknown {what} "{name[:80]}"'
+    if nearest := difflib.get_close_matches(name[:80].lower(), choices, n=1):
+        return f'{start}; did you mean "{choices[nearest[0]]}"?'
+    if not choices:
+        return f"{start}; the policy defines none"
+    return f"{start}; choose from {', '.join(list(choices.values())[:20])}"

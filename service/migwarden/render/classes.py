@@ -1,0 +1,34 @@
+"""The PriorityClasses."""
+
+import hashlib
+import json
+
+from migwarden import names
+from migwarden.policy.effective import Resolver
+from migwarden.render.objects import Object, make
+
+PRIORITIES_PREFIX = "migwarden-priorities-"
+
+
+def priority_classes(resolver: Resolver) -> list[Object]:
+    descriptions = {names.SERVICE: "The migwarden admission service"}
+    for name, tier in resolver.policy.tiers.items():
+        descriptions[names.tier_class(name)] = tier.description or f"Pods of tier {name}"
+    return [
+        make(
+            "scheduling.k8s.io/v1",
+            "PriorityClass",
+            name,
+            value=each.value,
+            preemptionPolicy=each.preemption_policy,
+            description=descriptions.get(name, "Pods that use a GPU"),
+        )
+        for name, each in resolver.classes.items()
+    ]
+
+
+def priorities(resolver: Resolver) -> Object:
+    """A ConfigMap that is new exactly when a class must be replaced. The Pulumi component says why it needs one."""
+    data = {name: f"{each.value} {each.preemption_policy}" for name, each in resolver.classes.items()}
+    name = PRIORITIES_PREFIX + hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
+    return make("v1", "ConfigMap", name, names.NAMESPACE, immutable=True, data=data)

@@ -1,0 +1,54 @@
+"""What the service may do, and no more."""
+
+from migwarden import names
+from migwarden.policy.effective import Resolver
+from migwarden.render.objects import Object, make
+
+_RBAC = "rbac.authorization.k8s.io"
+_READ = ["get", "list", "watch"]
+
+
+def _rule(group: str, resources: list[str], verbs: list[str], only: str | None = None) -> Object:
+    return {"apiGroups": [group], "resources": resources, "verbs": verbs} | ({"resourceNames": [only]} if only else {})
+
+
+def rbac(resolver: Resolver) -> list[Object]:
+    pairs = ["limitranges", "resourcequotas"]
+    registrations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
+    cluster_rules = [
+        _rule("", ["namespaces"], [*_READ, "create"]),
+        _rule("", pairs, [*_READ, "create"]),
+        _rule("", pairs, ["patch", "delete"]) | {"resourceNames": [names.PROJECT_PAIR, names.TIER_PAIR]},
+        _rule("", ["nodes"], ["list", "watch"]),
+        _rule("", ["events"], ["create"]),
+        _rule("scheduling.k8s.io", ["priorityclasses"], ["list", "watch"]),
+        _rule("admissionregistration.k8s.io", registrations, [*_READ, "patch"], names.SERVICE),
+        _rule(_RBAC, ["clusterroles"], ["list", "watch"], names.SERVICE),
+    ]
+    if any(scope.cleanup_after_seconds and not scope.observe for scope in resolver.all_scopes()):
+        cluster_rules += [_rule("", ["pods"], ["list", "delete"]), _rule("batch", ["jobs"], ["get"])]
+    own_rules = [
+        _rule("", ["secrets"], ["create"]),
+        _rule("", ["secrets"], [*_READ, "update"], names.TLS_SECRET),
+        _rule("", ["configmaps"], ["get"]),
+        _rule("apps", ["deployments"], ["list", "watch"], names.SERVICE),
+    ]
+    return [
+        make("v1", "ServiceAccount", names.SERVICE, names.NAMESPACE),
+        *_bound("ClusterRole", None, cluster_rules),
+        *_bound("Role", names.NAMESPACE, own_rules),
+    ]
+
+
+def _bound(kind: str, namespace: str | None, rules: list[Object]) -> list[Object]:
+    return [
+        make(f"{_RBAC}/v1", kind, names.SERVICE, namespace, rules=rules),
+        make(
+            f"{_RBAC}/v1",
+            f"{kind}Binding",
+            names.SERVICE,
+            namespace,
+            roleRef={"apiGroup": _RBAC, "kind": kind, "name": names.SERVICE},
+            subjects=[{"kind": "ServiceAccount", "name": names.SERVICE, "namespace": names.NAMESPACE}],
+        ),
+    ]

@@ -1,0 +1,37 @@
+"""Refuse a policy whose objects Kubernetes could not store."""
+
+import json
+from collections.abc import Iterator
+
+from migwarden.policy.effective import Resolver
+from migwarden.policy.problems import Problem
+from migwarden.render import registrations, stored_policy
+
+_CONFIG_MAP_BYTES = 2**20
+# etcd takes 1.5 MiB. JSON is a little larger than what it stores, and the rest is for managedFields.
+_OBJECT_BYTES = 1_450_000
+# Each entry's share of managedFields, and its caBundle while two CAs are trusted.
+_BYTES_ADDED_TO_AN_ENTRY = 2000
+_EXPRESSION_CHARACTERS = 100_000
+
+
+def problems(resolver: Resolver) -> Iterator[Problem]:
+    packed = len(stored_policy.config_map(resolver)["binaryData"][stored_policy.KEY]) * 3 // 4
+    if packed > _CONFIG_MAP_BYTES:
+        yield Problem(f"compressed, the policy has {packed:,} bytes, and a ConfigMap holds {_CONFIG_MAP_BYTES:,}")
+    _, validating = registrations.registrations(resolver, {})
+    entries = validating["webhooks"]
+    size = len(json.dumps(validating, separators=(",", ":"))) + _BYTES_ADDED_TO_AN_ENTRY * len(entries)
+    if size > _OBJECT_BYTES:
+        message = (
+            f"the webhook registration would have {size:,} bytes, and etcd holds {_OBJECT_BYTES:,}; "
+            "use fewer or shorter project names, or move rules from projects to tiers and departments"
+        )
+        yield Problem(message, ("projects",))
+    longest = max(len(entry["matchConditions"][0]["expression"]) for entry in entries)
+    if longest > _EXPRESSION_CHARACTERS:
+        message = (
+            f"a webhook condition would have {longest:,} characters, and Kubernetes takes {_EXPRESSION_CHARACTERS:,}; "
+            "shorten the lists of images, labels or priority classes"
+        )
+        yield Problem(message)

@@ -1,0 +1,31 @@
+"""Everything that a deploy consists of, in order."""
+
+from migwarden.policy.effective import Resolver
+from migwarden.render import classes, monitoring, pair, rbac, registrations, service, stored_policy
+from migwarden.render.objects import Object, Stage, staged
+from migwarden.render.service import ServiceOptions
+
+
+def render(resolver: Resolver, options: ServiceOptions) -> dict[Stage, list[Object]]:
+    """No tenant's namespace is among these objects, so no deploy can ever delete one."""
+    stored = stored_policy.config_map(resolver)
+    policy = stored_policy.reference(stored)
+    monitors = monitoring.monitoring(options.monitoring_labels or {}) if options.monitoring else []
+    stages = {
+        Stage.NAMESPACE: [service.namespace()],
+        Stage.FOUNDATION: [
+            stored,
+            classes.priorities(resolver),
+            *classes.priority_classes(resolver),
+            *rbac.rbac(resolver),
+        ],
+        Stage.SERVICE: [*service.workload(options, policy), *monitors],
+        Stage.PROJECTS: project_objects(resolver),
+        Stage.REGISTRATIONS: registrations.registrations(resolver, policy),
+    }
+    return {stage: [staged(each, stage) for each in objects] for stage, objects in stages.items()}
+
+
+def project_objects(resolver: Resolver) -> list[Object]:
+    projects = ((name, resolver.project(name)) for name in sorted(resolver.policy.projects))
+    return [each for name, project in projects if not project.observe for each in pair.pair(project, name, {})]

@@ -1,0 +1,96 @@
+"""Load a policy and check all of it. Whatever deploys or evaluates a policy starts here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from migwarden.policy import conflicts, references, shape
+from migwarden.policy.document import MAX_BYTES, Document, UnreadableError, read_documents
+from migwarden.policy.effective import Resolver
+from migwarden.policy.model import Policy
+from migwarden.policy.problems import KeyPath, PolicyError, Problem, dotted
+from migwarden.render import sizes
+
+
+@dataclass(frozen=True)
+class Loaded:
+    resolver: Resolver
+    warnings: list[Problem]
+
+    @property
+    def policy(self) -> Policy:
+        return self.resolver.policy
+
+
+def load_policy(path: Path | str) -> Loaded:
+    """Read a policy file. Raises PolicyError with every problem, each with its file and line."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise PolicyError([Problem(f"cannot read the policy: {error.strerror}", file=str(path))]) from None
+    return parse_policy(content, str(path))
+
+
+def parse_policy(content: bytes, file: str = "policy") -> Loaded:
+    try:
+        documents = read_documents(content)
+    except UnreadableError as error:
+        raise PolicyError([replace(error.problem, file=file)]) from None
+    if not documents:
+        raise PolicyError([Problem("the policy is empty; it starts with `version: 1`", file=file, line=1)])
+    if len(documents) > 1:
+        raise PolicyError(
+            [Problem("a policy is one document, and this is a second", file=file, line=documents[1].line)]
+        )
+    return _checked(documents[0].value, documents[0], file)
+
+
+def check_policy(policy: Policy | dict[str, Any]) -> Loaded:
+    """Check a policy that was built in Python, as a model or as plain data."""
+    return _checked(policy.as_written() if isinstance(policy, Policy) else policy, None, None)
+
+
+def _checked(data: Any, document: Document | None, file: str | None) -> Loaded:
+    policy, problems = shape.build(data)
+    if policy is None:
+        raise PolicyError(_located(problems, document, file))
+    resolver = Resolver(policy)
+    broken = {path for problem in problems for path in _with_and_without_scope(problem.path)}
+    found = (*references.problems(policy, datetime.now(UTC).date()), *conflicts.problems(resolver))
+    problems += [problem for problem in found if not _follows_from(problem, broken)]
+    problems += document.duplicates if document else []
+    if not _has_error(problems):
+        problems += sizes.problems(resolver)
+    if _has_error(problems):
+        raise PolicyError(_located(problems, document, file))
+    return Loaded(resolver, _located(problems, document, file))
+
+
+def _has_error(problems: list[Problem]) -> bool:
+    return any(problem.severity == "error" for problem in problems)
+
+
+def _with_and_without_scope(path: KeyPath) -> tuple[KeyPath, ...]:
+    if path[:1] == ("nodePools",):
+        return (path[:2],)
+    return path, path[1 if path[:1] == ("cluster",) else 2 :]
+
+
+def _follows_from(problem: Problem, broken: set[KeyPath]) -> bool:
+    return any(problem.absent[:depth] in broken for depth in range(1, len(problem.absent) + 1))
+
+
+def _located(problems: Iterable[Problem], document: Document | None, file: str | None) -> list[Problem]:
+    located = []
+    for problem in dict.fromkeys(problems):
+        message, line = problem.message, problem.line
+        if problem.other:
+            other_line = f", line {document.line_of(problem.other)}" if document else ""
+            message += f" (see {dotted(problem.other)}{other_line})"
+        if document and line is None:
+            line = document.line_of(problem.path)
+        located.append(replace(problem, message=message, file=file, line=line))
+    return sorted(located, key=lambda problem: problem.line or 0)

@@ -1,0 +1,1 @@
+"""The service: admission over HTTPS, its certificates, health and metrics."""

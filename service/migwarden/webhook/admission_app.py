@@ -1,0 +1,93 @@
+"""The HTTPS routes that the API server calls."""
+
+import time
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+
+from fastapi import FastAPI
+from prometheus_client import Counter, Histogram
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from migwarden import names, telemetry
+from migwarden.controller.gate import Gate
+from migwarden.errors import printable
+from migwarden.webhook import protocol
+from migwarden.webhook.handlers import Handlers
+from migwarden.webhook.protocol import Response
+
+_DECISIONS = Counter("migwarden_decisions", "Reviews answered.", ["webhook", "decision"])
+_SECONDS = Histogram(
+    "migwarden_review_seconds",
+    "Time from a review's last byte to its answer.",
+    ["webhook"],
+    buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5),
+)
+_JSON = (b"content-type", b"application/json")
+_TEXT = (b"content-type", b"text/plain; charset=utf-8")
+
+
+class _Endpoint:
+    """A raw ASGI endpoint: the body goes to msgspec as bytes, with no request object or validation in between."""
+
+    def __init__(self, webhook: str, handle: Callable[[bytes], Awaitable[Response]], gate: Gate) -> None:
+        self._handle, self._gate = handle, gate
+        self._seconds = _SECONDS.labels(webhook)
+        decisions = ("allowed", "changed", "warned", "denied", "malformed", "error")
+        self._counts = {decision: _DECISIONS.labels(webhook, decision) for decision in decisions}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = await _read(receive)
+        started = time.perf_counter()
+        status, decision, answer = await self._answer(body)
+        headers = [_JSON if status == HTTPStatus.OK else _TEXT, (b"content-length", b"%d" % len(answer))]
+        # The API server then closes this connection itself, and no request is lost in the closing.
+        if self._gate.stopping:
+            headers.append((b"connection", b"close"))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": answer})
+        self._counts[decision].inc()
+        self._seconds.observe(time.perf_counter() - started)
+
+    async def _answer(self, body: bytes | None) -> tuple[int, str, bytes]:
+        """An error is never an AdmissionReview, so the API server follows the entry's failure policy."""
+        if body is None:
+            return 413, "malformed", b"The review is larger than %d MiB." % (protocol.MAX_BYTES // 2**20)
+        try:
+            response = await self._handle(body)
+        except (ValueError, RecursionError) as error:
+            return 400, "malformed", printable(f"This is not a valid AdmissionReview: {error}").encode()
+        except Exception as error:
+            telemetry.failed("review", error)
+            return 500, "error", b"The review failed; the service's log says why."
+        if not response.allowed:
+            decision = "denied"
+        else:
+            decision = "changed" if response.patch else "warned" if response.warnings else "allowed"
+        return 200, decision, protocol.encode(response)
+
+
+async def _read(receive: Receive) -> bytes | None:
+    """None past the limit."""
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > protocol.MAX_BYTES:
+            return None
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+def admission_app(handlers: Handlers, gate: Gate) -> FastAPI:
+    routes = {
+        names.MUTATE_PATH: ("mutate", handlers.mutate),
+        names.VALIDATE_PATH: ("validate", handlers.validate),
+        names.VALIDATE_PROJECT_PATH: ("validate", handlers.validate_project),
+        names.WARN_PATH: ("warn", handlers.warn),
+    }
+    app = FastAPI(openapi_url=None)
+    for path, (webhook, handle) in routes.items():
+        app.router.routes.append(Route(path, _Endpoint(webhook, handle, gate), methods=["POST"]))
+    return app
