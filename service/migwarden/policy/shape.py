@@ -9,7 +9,12 @@ from pydantic_core import ErrorDetails
 from migwarden.policy import model
 from migwarden.policy.problems import KeyPath, Problem, unknown
 
-_SCOPES = {"cluster": model.Cluster, "a tier": model.Tier, "a department": model.Department, "a project": model.Project}
+_SCOPES: dict[str, type[BaseModel]] = {
+    "cluster": model.Cluster,
+    "a tier": model.Tier,
+    "a department": model.Department,
+    "a project": model.Project,
+}
 _EXPECTED = {
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",
