@@ -61,11 +61,10 @@ def _finish_deletion(api: Client, pod: Object) -> None:
     api.request("DELETE", api.path("Pod", metadata["name"], metadata["namespace"]), options)
 
 
-class Replica(threading.Thread):
+class Replica:
     """One pod of the service, from its start to its deletion."""
 
     def __init__(self, api: Client, folder: Folder, processes: Processes, pod: Object, number: int) -> None:
-        super().__init__(daemon=True)
         self.deleted = threading.Event()
         self._api, self._folder, self._processes, self._pod = api, folder, processes, pod
         self._process_name = POD_PREFIX + pod["metadata"]["name"]
@@ -175,7 +174,7 @@ class Kubelet:
         elif is_ours:
             replica = Replica(self._api, self._folder, self._processes, pod, next(self._numbers))
             self._replicas[metadata["uid"]] = replica
-            replica.start()
+            threading.Thread(target=replica.run, daemon=True).start()
         elif pod["status"]["phase"] == "Pending":
             # The version makes this lose to whoever has just written another status.
             patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": _running(pod, ready=True)}
