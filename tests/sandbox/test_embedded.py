@@ -4,6 +4,7 @@ import ssl
 import pytest
 import urllib3
 
+from migwarden.errors import UserError
 from migwarden.sandbox import control_plane
 from migwarden.sandbox.base import PAUSE_IMAGE, is_ready
 
@@ -102,3 +103,25 @@ def test_the_users_own_cluster_and_pulumi_login_are_out_of_reach(sandbox, monkey
     assert str(sandbox.folder.state) in sandbox.pulumi("whoami", "--verbose").stdout
     assert "PULUMI_ACCESS_TOKEN" not in sandbox.stack.env
     assert not list(tmp_path.iterdir())
+
+
+def test_a_deploy_stops_with_the_reason_when_the_kubelet_has_died(sandbox):
+    sandbox.processes.kill("kubelet")
+    with pytest.raises(UserError, match="kubelet stopped"):
+        sandbox.deploy("version: 1\n")
+    sandbox.start()
+
+
+def test_a_deploy_stops_with_the_log_when_the_service_keeps_crashing(sandbox, monkeypatch, tmp_path):
+    (tmp_path / "uvicorn.py").write_text("raise SystemExit('a broken installation')")
+    sandbox.processes.kill("kubelet")
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        sandbox.start()
+    with pytest.raises(UserError, match=r"(?s)keeps crashing.*a broken installation"):
+        sandbox.deploy("version: 1\n")
+
+    sandbox.processes.kill("kubelet")
+    sandbox.start()
+    sandbox.deploy("version: 1\n")
+    assert [is_ready(pod) for pod in sandbox.service_pods()] == [True]

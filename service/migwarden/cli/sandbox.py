@@ -93,7 +93,8 @@ def _checked(policy: Path | None) -> Path:
     from migwarden.validation import load_policy
 
     path = policy_path(policy)
-    load_policy(path)
+    for warning in load_policy(path).warnings:
+        typer.echo(str(warning), err=True)
     return path
 
 
@@ -102,7 +103,8 @@ def _deploy(sandbox: "Sandbox", policy: Path, replicas: int | None) -> None:
 
     sandbox.start()
     say(f"The cluster is up. Deploying {printable(str(policy))} with `pulumi up`")
-    sandbox.deploy(policy, replicas=replicas or sandbox.default_replicas, show=True)
+    output = sandbox.deploy(policy, replicas=replicas or sandbox.default_replicas).stdout
+    say("Resources:" + output.rpartition("Resources:")[2].rstrip())
 
 
 @contextmanager

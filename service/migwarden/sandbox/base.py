@@ -5,6 +5,7 @@ import os
 import shutil
 import ssl
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,8 +15,8 @@ import urllib3
 from migwarden import names
 from migwarden.errors import UserError
 from migwarden.sandbox import tools
-from migwarden.sandbox.client import Client, Object
-from migwarden.sandbox.commands import Completed, run, wait_until
+from migwarden.sandbox.client import ApiError, Client, Object
+from migwarden.sandbox.commands import Completed, last_lines, run, wait_until
 from migwarden.sandbox.folder import Flavour, Folder
 from migwarden.sandbox.stack import Stack
 
@@ -111,13 +112,23 @@ class Sandbox(ABC):
         given = {"policy_file": str(policy.absolute()), "replicas": self.default_replicas} | arguments
         (self.stack.program / "arguments.json").write_text(json.dumps({"image": self.image} | given))
 
-    def deploy(self, policy: Path | str, *, check: bool = True, show: bool = False, **arguments: Any) -> Completed:
+    def deploy(self, policy: Path | str, *, check: bool = True, **arguments: Any) -> Completed:
         """`configure`, then a plain `pulumi up`, with its preview."""
         self.configure(policy, **arguments)
-        return self.pulumi("up", "--yes", check=check, show=show)
+        earlier = {pod["metadata"]["name"] for pod in self.service_pods()}
+        return self.stack.run("up", "--yes", check=check, watchdog=lambda: self._check_rollout(earlier))
 
-    def pulumi(self, *arguments: str, check: bool = True, show: bool = False) -> Completed:
-        return self.stack.run(*arguments, check=check, show=show)
+    def _check_rollout(self, earlier_pods: set[str]) -> None:
+        """Raise if a rollout cannot end. Pulumi would wait ten minutes for it, and not say why."""
+        with suppress(ApiError):
+            for pod in self.service_pods():
+                name, containers = pod["metadata"]["name"], pod["status"].get("containerStatuses", [])
+                if name not in earlier_pods and any(container["restartCount"] >= 3 for container in containers):
+                    log = last_lines(self.service_logs()[name], 15)
+                    raise UserError(f"The service keeps crashing. The last words of {name}:\n{log}")
+
+    def pulumi(self, *arguments: str, check: bool = True) -> Completed:
+        return self.stack.run(*arguments, check=check)
 
     def destroy(self) -> Completed:
         return self.pulumi("destroy", "--yes")

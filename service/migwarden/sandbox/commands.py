@@ -1,9 +1,11 @@
 """Running other programs, and waiting for things to happen."""
 
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,21 +30,32 @@ def run(
     cwd: Path | None = None,
     stdin: str = "",
     check: bool = True,
-    show: bool = False,
+    watchdog: Callable[[], None] = lambda: None,
 ) -> Completed:
-    """Run a program to its end. Its output is captured or, with `show`, goes to our standard error."""
+    """Run a program to its end, and capture its output. `watchdog` is called every second, and may raise to stop it."""
     words = [str(word) for word in command]
-    program = Path(words[0]).name
-    output = 2 if show else subprocess.PIPE
+    program, pipe = Path(words[0]).name, subprocess.PIPE
     try:
-        done = subprocess.run(
-            words, env=env, cwd=cwd, input=stdin, stdout=output, stderr=output, encoding="utf-8", errors="replace"
+        child = subprocess.Popen(
+            words, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
         )
     except FileNotFoundError as error:
         raise UserError(f"Cannot run {program}: {error.filename} was not found.") from None
+    with ThreadPoolExecutor(1) as reader:
+        output = reader.submit(child.communicate, stdin)
+        try:
+            while not wait([output], timeout=1).done:
+                watchdog()
+        except BaseException:
+            # Pulumi cancels at the first interrupt and quits at the second. Killed, it leaves its lock and its plugins.
+            for stop in (signal.SIGINT, signal.SIGINT, signal.SIGKILL):
+                child.send_signal(stop)
+                wait([output], timeout=5)
+            raise
+    done = Completed(words, child.returncode, *output.result())
     if check and done.returncode:
-        detail = "" if show else "\n" + last_lines(done.stdout + done.stderr)
-        raise UserError(f"`{' '.join([program, *words[1:2]])}` failed with status {done.returncode}.{detail}")
+        failure = f"`{' '.join([program, *words[1:2]])}` failed with status {done.returncode}."
+        raise UserError(f"{failure}\n{last_lines(done.stdout + done.stderr)}")
     return done
 
 

@@ -101,13 +101,20 @@ class EmbeddedSandbox(Sandbox):
 
     def _wait_for(self, what: str, probe: Callable[[], object], *needed: str) -> None:
         def arrived() -> object:
-            for name in needed:
-                if not self.processes.find(name):
-                    log = last_lines(self.processes.log(name).read_text(errors="replace"), 10)
-                    raise UserError(f"The sandbox's {name} stopped. Its last words:\n{log}")
+            self._check_running(*needed)
             return probe()
 
         wait_until(arrived, what, 180)
+
+    def _check_running(self, *needed: str) -> None:
+        for name in needed:
+            if not self.processes.find(name):
+                log = last_lines(self.processes.log(name).read_text(errors="replace"), 10)
+                raise UserError(f"The sandbox's {name} stopped. Its last words:\n{log}")
+
+    def _check_rollout(self, earlier_pods: set[str]) -> None:
+        self._check_running(KUBELET, *control_plane.PROGRAMS)
+        super()._check_rollout(earlier_pods)
 
     def _pods_ever(self) -> list[str]:
         return [name.removeprefix(POD_PREFIX) for name in self.processes.names() if name.startswith(POD_PREFIX)]

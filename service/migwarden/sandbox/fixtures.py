@@ -16,7 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--migwarden-policy",
         type=Path,
         metavar="FILE",
-        help="The policy that the migwarden_sandbox fixture deploys (default: policy.yaml, then infra/policy.yaml).",
+        help="The policy that the migwarden_sandbox fixture deploys (default: policy.yaml in pytest's root folder).",
     )
     group.addoption("--migwarden-kind", action="store_true", help="Run the migwarden_sandbox fixture on kind.")
 
@@ -24,9 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture(scope="session")
 def migwarden_policy(pytestconfig: pytest.Config) -> Path:
     """The policy that `migwarden_sandbox` deploys. Override it to choose another."""
-    from migwarden.cli.options import policy_path
-
-    return policy_path(pytestconfig.getoption("--migwarden-policy"))
+    return Path(pytestconfig.getoption("--migwarden-policy") or pytestconfig.rootpath / "policy.yaml")
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -39,6 +40,6 @@ class Stack:
         }
         self.run("stack", "select", "--create", STACK)
 
-    def run(self, *arguments: str, check: bool = True, show: bool = False) -> Completed:
+    def run(self, *arguments: str, check: bool = True, watchdog: Callable[[], None] = lambda: None) -> Completed:
         command: list[str | Path] = [self._pulumi, *arguments, "--non-interactive", "--color=never"]
-        return run(command, env=self.env, cwd=self.program, check=check, show=show)
+        return run(command, env=self.env, cwd=self.program, check=check, watchdog=watchdog)

@@ -126,7 +126,7 @@ def kubernetes_provider() -> Path:
 def _download_provider(wanted: str, home: Path) -> None:
     say(f"Downloading Pulumi's Kubernetes provider {wanted}")
     env = os.environ | {"PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "1"}
-    run([program("pulumi"), "plugin", "install", "resource", "kubernetes", wanted], env=env, show=True)
+    run([program("pulumi"), "plugin", "install", "resource", "kubernetes", wanted], env=env)
 
 
 def _build_provider(folder: Path) -> None:
