@@ -32,7 +32,9 @@ def _invalid_containers(pod: Pod) -> Iterator[str]:
         for resource, request in container.requests.items():
             limit = container.limits.get(resource)
             start = f'container "{container.name}" requests {request} of {resource}'
-            if "/" in resource and (limit is None or quantity.parse(limit) != quantity.parse(request)):
+            if "/" not in resource and resource not in _COMPUTE and not resource.startswith("hugepages-"):
+                yield f"{start}, which is no resource; a device has a domain, as in nvidia.com/gpu."
+            elif resource not in _COMPUTE and (limit is None or quantity.parse(limit) != quantity.parse(request)):
                 yield f"{start}, and needs a limit of the same amount."
             elif "/" in resource and quantity.parse(request) % quantity.ONE:
                 yield f"{start}, which is counted in whole numbers."
@@ -89,23 +91,41 @@ def _breaks(who: str, resource: str, request: int | None, limit: int | None, ite
         yield f"{has('limit', limit)}, against the limit-to-request ratio {ratio}"
 
 
+def charge(pod: Pod, key: str) -> int | None:
+    """What a quota counts of this pod under a key. None if the key is not about pods."""
+    resource = key.removeprefix("limits.").removeprefix("requests.")
+    if key in ("pods", "count/pods"):
+        return quantity.ONE
+    if key.startswith("limits."):
+        return totals.written_limit(pod, resource) if resource in _COMPUTE else None
+    if resource in _COMPUTE or resource.startswith("hugepages-") or (key != resource and "/" in resource):
+        return totals.request(pod, resource)
+    return None
+
+
+def room(pod: Pod, facts: Facts) -> tuple[int, str, str] | None:
+    """How many such pods an empty namespace holds, with the key and the quota that decide it."""
+    return min(
+        (
+            (quantity.parse(hard) // needed, key, quota.metadata.name)
+            for quota in facts.quotas
+            if quota_scopes.covers(quota, pod)
+            for key, hard in quota.status.hard.items()
+            if (needed := charge(pod, key))
+        ),
+        default=None,
+    )
+
+
 def _never_fits(pod: Pod, quota: Quota) -> Iterator[str]:
     name, own = quota.metadata.name, pod.spec.resources
     pod_level = own is not None and bool(own.requests or own.limits)
     for key, hard in quota.status.hard.items():
         section = "limits" if key.startswith("limits.") else "requests"
         resource = key.removeprefix(f"{section}.")
-        if key in ("pods", "count/pods"):
-            needed = quantity.ONE
-        elif resource in _COMPUTE:
-            needed = totals.written_limit(pod, resource) if section == "limits" else totals.request(pod, resource)
-        elif key.startswith(("requests.", "hugepages-")):
-            needed = totals.request(pod, resource)
-        else:
-            continue
         for container in pod.all_containers if resource in totals.POD_LEVEL and not pod_level else ():
             if resource not in getattr(container, section):
                 yield f'container "{container.name}" must set {section}.{resource}, which the quota "{name}" counts.'
-        if needed > quantity.parse(hard):
+        if (needed := charge(pod, key) or 0) > quantity.parse(hard):
             amount = quantity.spell_resource(resource, needed)
             yield f'the pod needs {amount} of {key}, and can never fit the {hard} of the quota "{name}".'

@@ -1,0 +1,86 @@
+"""Recent denials, from the Events that the service and Kubernetes' controllers write."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from migwarden.admission.pod import Part
+from migwarden.admission.review import Violation
+from migwarden.cluster.api import Api, ClusterError, path
+
+_OURS = re.compile(r'admission webhook "[^"]*\.migwarden\.io" denied the request:\s*(.*)', re.DOTALL)
+_OUR_QUOTA = re.compile(r"exceeded quota: migwarden-(?:project|tier), .*")
+_LINE = re.compile(r"^\W*([a-z]+(?:-[a-z]+)+): (.*)$", re.MULTILINE)
+
+
+class _Object(Part):
+    kind: str = ""
+    name: str = ""
+
+
+class _Metadata(Part):
+    namespace: str = ""
+    creation_timestamp: datetime | None = None
+
+
+class _Event(Part):
+    metadata: _Metadata
+    involved_object: _Object
+    reason: str = ""
+    message: str = ""
+    count: int = 1
+    last_timestamp: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Denial:
+    time: datetime
+    namespace: str
+    # The pod, or the controller that could not create one.
+    kind: str
+    name: str
+    count: int
+    violations: list[Violation]
+
+
+@dataclass(frozen=True)
+class Denials:
+    denials: list[Denial]
+    unseen: list[str]
+
+
+async def recent(api: Api, namespace: str | None = None, limit: int = 200) -> Denials:
+    """Newest first. Kubernetes keeps Events for an hour unless it is set otherwise."""
+    events: list[_Event] = []
+    try:
+        for reason in ("PodDenied", "FailedCreate"):
+            query = {"fieldSelector": f"reason={reason}"}
+            events += (await api.list(path("events", namespace=namespace or ""), _Event, query))[0]
+    except ClusterError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return Denials([], ["events"])
+    denials = [
+        Denial(
+            event.last_timestamp or event.metadata.creation_timestamp or datetime.now(UTC),
+            event.metadata.namespace,
+            event.involved_object.kind,
+            event.involved_object.name,
+            event.count,
+            violations,
+        )
+        for event in events
+        if (violations := _violations(event))
+    ]
+    return Denials(sorted(denials, key=lambda each: each.time, reverse=True)[:limit], [])
+
+
+def _violations(event: _Event) -> list[Violation]:
+    if event.reason == "PodDenied":
+        text = event.message
+    elif ours := _OURS.search(event.message):
+        text = ours[1]
+    else:
+        return [Violation("kubernetes-quota", each) for each in _OUR_QUOTA.findall(event.message)]
+    return [Violation(code, message) for code, message in _LINE.findall(text)]

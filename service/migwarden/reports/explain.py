@@ -1,0 +1,102 @@
+"""A namespace's effective policy, each value with the scope that it came from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any
+
+from migwarden import names
+from migwarden.errors import UserError, printable
+from migwarden.policy import values
+from migwarden.policy.effective import Effective, Resolver
+from migwarden.policy.model import Scope
+from migwarden.render import pair
+
+DEFAULT = "default"
+
+_FIRST = ("mode", "contact", "priorityClass", "gpuClass", "gpus")
+_ORDER = [*_FIRST, "quota", *(each.alias for each in Scope.model_fields.values())]
+
+
+@dataclass(frozen=True)
+class Value:
+    key: str
+    value: Any
+    # Such as "tiers.research", or "default" for a value that no scope sets.
+    scope: str
+    locked: bool = False
+
+
+@dataclass(frozen=True)
+class Lifted:
+    rule: str
+    match_labels: dict[str, str]
+    until: date
+    reason: str
+    expired: bool
+
+
+@dataclass(frozen=True)
+class Explanation:
+    namespace: str
+    excluded: bool
+    project: bool = False
+    tier: str | None = None
+    department: str | None = None
+    values: list[Value] = field(default_factory=list)
+    exceptions: list[Lifted] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def explain(resolver: Resolver, namespace: str, labels: Mapping[str, str] | None = None) -> Explanation:
+    """`labels` are the namespace's own, which give one that is no project its tier."""
+    try:
+        values.namespace_name(namespace)
+    except ValueError as error:
+        raise UserError(printable(str(error))) from None
+    labels = labels or {}
+    effective = resolver.namespace(namespace, labels)
+    if effective is None:
+        return Explanation(namespace, excluded=True, notes=["It is excluded: the policy leaves it wholly alone."])
+    today = datetime.now(UTC).date()
+    return Explanation(
+        namespace,
+        excluded=False,
+        project=effective.project is not None,
+        tier=effective.tier,
+        department=effective.department,
+        values=sorted(_values(effective, labels), key=lambda each: _ORDER.index(each.key.partition(".")[0])),
+        exceptions=[
+            Lifted(each.rule, dict(each.match_labels), each.until, each.reason, each.until < today)
+            for each in resolver.exceptions.get(namespace, ())
+        ],
+        notes=list(_notes(resolver, effective, labels)),
+    )
+
+
+def _values(effective: Effective, labels: Mapping[str, str]) -> Iterator[Value]:
+    limits, hard = pair.limits(effective, labels), pair.hard(effective, labels)
+    for path, setting in effective.settings.items():
+        opted_out = (path[0] == "limitRange" and not limits) or (path[0] == "quota" and path[1] not in hard)
+        if not opted_out:
+            yield Value(".".join(path), setting.value, ".".join(setting.scope), path[:4] in effective.locks)
+    if tier := effective.tier_class:
+        described = {"name": tier.name, "priority": tier.value, "preempts": tier.preempts}
+        yield Value("priorityClass", described, f"tiers.{effective.tier}")
+    for key, default in (("mode", "enforce"), ("deviceGuard", True)):
+        if (key,) not in effective.settings:
+            yield Value(key, default, DEFAULT)
+    if effective.device_classes and ("deviceClasses",) not in effective.settings:
+        yield Value("deviceClasses", effective.device_classes, DEFAULT)
+
+
+def _notes(resolver: Resolver, effective: Effective, labels: Mapping[str, str]) -> Iterator[str]:
+    key = resolver.policy.cluster.tier_label
+    if effective.project is None:
+        if key in labels and labels[key] != effective.tier:
+            yield f'Its label {key} names "{labels[key]}", which is no tier of the policy.'
+        for label, what in ((names.CUSTOM_LIMIT_RANGE_LABEL, "LimitRange"), (names.CUSTOM_QUOTA_LABEL, "quota")):
+            if labels.get(label) == "true":
+                yield f"Its label {label} opts out of the {what}; GPU grants still hold."
+    if effective.gpus is None:
+        yield "No scope sets gpus: whole GPUs are open, and a MIG profile needs a ResourceQuota that counts it."

@@ -1,0 +1,49 @@
+"""The commonest slips for which the API server calls a pod invalid. It knows many more."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from migwarden.policy import values
+
+_LABELS = TypeAdapter(dict[values.LabelKey, values.LabelValue])
+
+
+def slips(pod: dict[str, Any], *, complete: bool) -> Iterator[str]:
+    """Unless it is `complete`, an operator still adds to the pod: names, images and volumes."""
+    metadata, spec = pod["metadata"], pod["spec"]
+    containers = [*spec["containers"], *spec.get("initContainers", ())]
+    yield from _misnamed("the namespace", metadata["namespace"], values.namespace_name)
+    if "name" in metadata:
+        yield from _misnamed("the pod", metadata["name"], values.object_name)
+    try:
+        _LABELS.validate_python(metadata.get("labels", {}))
+    except ValidationError as error:
+        yield from (f"a label: {each['msg'].removeprefix('Value error, ')}." for each in error.errors())
+    if not complete:
+        return
+    if not spec["containers"]:
+        yield "the pod has no container."
+    if not metadata.keys() & {"name", "generateName"}:
+        yield "the pod has no name."
+    volumes = {each.get("name") for each in spec.get("volumes", ())}
+    for name, count in Counter(each.get("name", "") for each in containers).items():
+        yield from _misnamed("a container", name, values.namespace_name)
+        if count > 1:
+            yield f'{count} containers are named "{name}".'
+    for container in containers:
+        who = f'container "{container.get("name", "")}"'
+        if not container.get("image"):
+            yield f"{who} has no image."
+        for mount in container.get("volumeMounts", ()):
+            if mount.get("name") not in volumes:
+                yield f'{who} mounts "{mount.get("name", "")}", which is not among the pod\'s volumes.'
+
+
+def _misnamed(what: str, name: str, check: Callable[[str], str]) -> Iterator[str]:
+    try:
+        check(name)
+    except ValueError as error:
+        yield f"{what}: {error}."

@@ -1,0 +1,121 @@
+"""Find the pod templates of any kind of object, and the GPU requests that lie outside them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from migwarden.admission import templates
+from migwarden.policy import gpus
+from migwarden.policy.problems import KeyPath
+from migwarden.reports.manifests import Manifest
+
+# The label, among those that mark a workload type, that each operator puts on its pods.
+_OPERATOR_LABELS = {
+    "Notebook": "notebook-name",
+    "InferenceService": "serving.kserve.io/inferenceservice",
+    "LeaderWorkerSet": "leaderworkerset.sigs.k8s.io/name",
+    "RayService": "ray.io/serve",
+    "JobSet": "jobset.sigs.k8s.io/jobset-name",
+    "Job": "volcano.sh/job-name",
+    **dict.fromkeys(("RayCluster", "RayJob"), "ray.io/cluster"),
+    **dict.fromkeys(("Workflow", "CronWorkflow", "WorkflowTemplate"), "workflows.argoproj.io/workflow"),
+    **dict.fromkeys(
+        ("PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob"), "training.kubeflow.org/job-name"
+    ),
+}
+# These name GPUs or containers without asking for any.
+_DESCRIPTIVE_KINDS = {"CustomResourceDefinition", "ResourceQuota", "LimitRange", "Node", "ControllerRevision"}
+_DESCRIPTIVE_KEYS = {"status", "managedFields", "labels", "annotations", "nodeSelector", "matchLabels"}
+_NONE = re.compile(r"0*\.?0*")
+
+
+@dataclass(frozen=True)
+class Template:
+    # Of the pod's spec.
+    path: KeyPath
+    spec: Any
+    metadata: Any
+
+
+@dataclass(frozen=True)
+class LooseRequest:
+    path: KeyPath
+    # By resource, as written.
+    amounts: dict[str, str]
+
+
+def search(manifest: Manifest) -> Iterator[Template | LooseRequest]:
+    if manifest.is_built_in and (manifest.kind == "Pod" or manifest.kind in templates.WORKLOADS):
+        yield _built_in(manifest)
+    elif manifest.kind not in _DESCRIPTIVE_KINDS:
+        yield from _within(manifest.body, (), {})
+
+
+def pod_of(manifest: Manifest, metadata: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
+    """The pod that the object's controller would make of this template."""
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    if manifest.is_built_in and manifest.kind == "Pod":
+        return pod
+    metadata.pop("name", None)
+    if manifest.is_built_in and manifest.kind in templates.WORKLOADS:
+        for step in reversed(templates.WORKLOADS[manifest.kind][0]):
+            pod = {step: pod}
+        return templates.pod_of(pod | {"kind": manifest.kind, "metadata": {"name": manifest.name}})
+    metadata["generateName"] = f"{manifest.name}-"
+    if label := _OPERATOR_LABELS.get(manifest.kind):
+        metadata["labels"] = {label: "generated"} | metadata.get("labels", {})
+    return pod
+
+
+def _built_in(manifest: Manifest) -> Template:
+    path = (*(() if manifest.kind == "Pod" else templates.WORKLOADS[manifest.kind][0]), "spec")
+    parent: Any = None
+    node: Any = manifest.body
+    for step in path:
+        parent, node = node, node.get(step) if isinstance(node, dict) else None
+    if node is None:
+        raise manifest.error(path, f"a {manifest.kind} needs this")
+    return Template(path, node, parent.get("metadata"))
+
+
+def _within(node: Any, path: KeyPath, parent: dict[str, Any]) -> Iterator[Template | LooseRequest]:
+    if isinstance(node, list):
+        for index, item in enumerate(node):
+            yield from _within(item, (*path, index), {})
+    elif isinstance(node, dict):
+        containers = node.get("containers")
+        if isinstance(containers, list) and containers and all(isinstance(each, dict) for each in containers):
+            yield Template(path, node, parent.get("metadata") if path[-1:] == ("spec",) else None)
+            # An operator's own fields may stand among the pod's.
+            node = {key: value for key, value in node.items() if key not in ("containers", "initContainers")}
+        yield from _requests(node, path)
+        for key, value in node.items():
+            if key not in _DESCRIPTIVE_KEYS and not (key == "requests" and _amounts(node.get("limits"))):
+                yield from _within(value, (*path, key), node)
+
+
+def requests_in(node: Any, path: KeyPath) -> Iterator[LooseRequest]:
+    """The GPU requests of something that looked like a template and is none."""
+    if isinstance(node, dict):
+        yield from _requests(node, path)
+    entries = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    for key, value in entries:
+        yield from requests_in(value, (*path, key))
+
+
+def _requests(node: dict[str, Any], path: KeyPath) -> Iterator[LooseRequest]:
+    if amounts := _amounts(node):
+        yield LooseRequest(path, amounts)
+    # Spark's operator writes `gpu: {name: nvidia.com/gpu, quantity: 1}`.
+    elif gpus.is_gpu(str(node.get("name"))) and isinstance(node.get("quantity"), str):
+        yield LooseRequest(path, {str(node["name"]): node["quantity"]})
+
+
+def _amounts(node: Any) -> dict[str, str]:
+    entries = node.items() if isinstance(node, dict) else ()
+    return {
+        key: value
+        for key, value in entries
+        if gpus.is_gpu(key) and isinstance(value, str) and not _NONE.fullmatch(value)
+    }
