@@ -1,0 +1,99 @@
+import copy
+from dataclasses import replace
+from datetime import date
+from random import Random
+
+import jsonpatch
+import pytest
+
+from migwarden.admission import authorship, evaluate, gpu_quota, kubernetes_defaults
+from migwarden.admission.facts import with_own_pair
+from migwarden.admission.pod import as_pod
+from migwarden.admission.predict import predict
+from migwarden.admission.review import Review
+from migwarden.policy import gpus
+from migwarden.render import pair
+from migwarden.validation import load_policy
+from tests.builders import SMALL, facts_of, pod, quota
+from tests.cases import CLASSES, POLICIES
+from tests.generators import GRANT_KEYS, NAMESPACES, random_pod, random_policy
+
+
+def generated(seed, policies=40):
+    """Each namespace under each of many policies."""
+    rng = Random(seed)
+    for resolver in (random_policy(rng) for _ in range(policies)):
+        for name, labels in NAMESPACES.items():
+            yield rng, resolver, resolver.namespace(name, labels), name, labels
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quotas_gpu_keys_are_the_evaluators_allowlist(seed):
+    generous = quota({gpus.quota_key(resource): 99 for resource in GRANT_KEYS.values()})
+    for _, resolver, effective, name, labels in generated(seed):
+        hard = pair.hard(effective, labels)
+        counted = {resource for resource in GRANT_KEYS.values() if hard.get(gpus.quota_key(resource), "0") != "0"}
+        if effective.gpus is None:
+            assert not counted
+            continue
+        for others in ([], [generous]):
+            facts = with_own_pair(facts_of(resolver, name, labels, others), effective)
+            reviews = {
+                each: Review(as_pod(pod(gpus={each: 1})), effective, resolver, facts) for each in GRANT_KEYS.values()
+            }
+            assert {each for each, review in reviews.items() if not list(gpu_quota.violations(review))} == counted
+
+
+def with_unknown_fields(value, path=()):
+    """A field that no Kubernetes has yet, in every object that is not a map of names."""
+    if isinstance(value, list):
+        return [with_unknown_fields(item, path) for item in value]
+    if not isinstance(value, dict) or path[-1:] in [
+        (key,) for key in ("labels", "annotations", "requests", "limits", "nodeSelector")
+    ]:
+        return value
+    return {key: with_unknown_fields(item, (*path, key)) for key, item in value.items()} | {"future": "/".join(path)}
+
+
+def unknown_fields(value):
+    if isinstance(value, list):
+        return {each for item in value for each in unknown_fields(item)}
+    if not isinstance(value, dict):
+        return set()
+    return unknown_fields(list(value.values())) | ({value["future"]} if "future" in value else set())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_patch_applies_keeps_unknown_fields_and_leaves_nothing_for_a_second_pass(seed):
+    for rng, resolver, effective, name, labels in generated(seed, policies=80):
+        facts = facts_of(resolver, name, labels, CLASSES)
+        facts = replace(facts, limit_ranges=[]) if rng.random() < 0.3 else facts
+        document = with_unknown_fields(random_pod(rng))
+        kubernetes_defaults.requests_from_limits(document)
+        written = authorship.everything_in(as_pod(document))
+        kubernetes_defaults.limit_range_defaults(document, facts)
+        kubernetes_defaults.priority(document, facts)
+
+        review = Review(as_pod(document), effective, resolver, facts)
+        patched = jsonpatch.apply_patch(document, copy.deepcopy(evaluate.mutate(review, written).patch))
+        assert as_pod(patched) == review.pod
+        # A term that rules out every pool is dropped whole.
+        assert {
+            each for each in unknown_fields(document) - unknown_fields(patched) if "nodeSelectorTerms/" not in each
+        } == set()
+        before, after = as_pod(document), review.pod
+        for old, new in zip(before.all_containers, after.all_containers, strict=True):
+            for _, section, resource in (
+                each for each in written if each[0] == old.name and each[1:] != ("limits", "cpu")
+            ):
+                assert getattr(new, section)[resource] == getattr(old, section)[resource]
+
+        kubernetes_defaults.requests_from_limits(patched)
+        assert evaluate.mutate(Review(as_pod(patched), effective, resolver, facts), written).patch == []
+
+
+def test_an_exception_holds_through_its_last_day():
+    resolver = load_policy(POLICIES["research"]).resolver
+    study = pod(kind="training", gpus={SMALL: 3}, labels={"experiment": "scaling"})
+    assert not predict(study, resolver, facts_of(resolver, "speech", today=date(2099, 1, 31))).violations
+    assert predict(study, resolver, facts_of(resolver, "speech", today=date(2099, 2, 1))).violations
