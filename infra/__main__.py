@@ -8,11 +8,15 @@ from pulumi_migwarden import Governance
 
 config = pulumi.Config()
 
-Governance(
+governance = Governance(
     "governance",
     {
         "policy_file": config.get("policy", str(Path(__file__).with_name("policy.yaml"))),
         "image": config.get("image", ""),
         "replicas": config.get_int("replicas", 2),
+        "monitoring": config.get_bool("monitoring", False),
     },
 )
+
+pulumi.export("tierClasses", governance.tier_classes)
+pulumi.export("grants", governance.grants)

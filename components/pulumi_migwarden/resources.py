@@ -6,6 +6,7 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as kubernetes
 
+from migwarden import names
 from migwarden.render.classes import PRIORITIES_PREFIX
 from migwarden.render.objects import Object, Stage, annotate
 
@@ -26,28 +27,43 @@ _CLASSES: dict[str, Any] = {
     "MutatingWebhookConfiguration": kubernetes.admissionregistration.v1.MutatingWebhookConfiguration,
     "ValidatingWebhookConfiguration": kubernetes.admissionregistration.v1.ValidatingWebhookConfiguration,
 }
-_ARGUMENTS = {"binaryData": "binary_data", "preemptionPolicy": "preemption_policy", "roleRef": "role_ref"}
-_ARGUMENTS["apiVersion"] = "api_version"
+_ARGUMENTS = {
+    "apiVersion": "api_version",
+    "binaryData": "binary_data",
+    "preemptionPolicy": "preemption_policy",
+    "roleRef": "role_ref",
+}
+# A refused deploy shows this name and little else, so the name says what to do.
+CLAIM_ANNOTATION = "migwarden.io/one-governance-per-cluster--rename-it-with-an-alias"
 
 
-def register(name: str, stages: dict[Stage, list[Object]], parent: pulumi.Resource) -> None:
-    """Each stage waits for the one before, and the registrations wait for the service."""
+def register(
+    name: str, stages: dict[Stage, list[Object]], image: pulumi.Input[str], parent: pulumi.Resource
+) -> dict[Stage, list[pulumi.CustomResource]]:
+    """Each stage waits for the one before."""
+    children: dict[Stage, list[pulumi.CustomResource]] = {stage: [] for stage in stages}
     earlier: list[pulumi.Resource] = []
     priorities: pulumi.CustomResource | None = None
-    for objects in stages.values():
-        registered: list[pulumi.Resource] = []
+    for stage, objects in stages.items():
         for rendered in objects:
             options = pulumi.ResourceOptions(parent=parent, depends_on=earlier)
-            if rendered["kind"] == "PriorityClass":
+            if rendered["kind"] == "Namespace":
+                _claim(rendered, parent)
+            elif rendered["kind"] == "PriorityClass":
                 assert priorities is not None
                 rendered, options = _replaceable(rendered, options, priorities)
+            elif rendered["kind"] == "Deployment":
+                rendered["spec"]["template"]["spec"]["containers"][0]["image"] = image
+            elif rendered["kind"] == "Service":
+                # The Deployment is awaited already, and the provider would add a flat 10 s.
+                annotate(rendered, {"pulumi.com/skipAwait": "true"})
             elif "webhooks" in rendered:
                 _wait_for_ca_bundles(rendered)
-            resource = _resource(name, rendered, options)
-            if rendered["metadata"]["name"].startswith(PRIORITIES_PREFIX):
-                priorities = resource
-            registered.append(resource)
-        earlier = registered or earlier
+            children[stage].append(_resource(name, rendered, options))
+            if rendered["kind"] == "ConfigMap" and rendered["metadata"]["name"].startswith(PRIORITIES_PREFIX):
+                priorities = children[stage][-1]
+        earlier = [*children[stage]] or earlier
+    return children
 
 
 def _resource(name: str, rendered: Object, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
@@ -59,6 +75,18 @@ def _resource(name: str, rendered: Object, options: pulumi.ResourceOptions) -> p
         f"{name}-{metadata['namespace' if is_pair else 'name']}", opts=options, **arguments
     )
     return resource
+
+
+def _claim(namespace: Object, owner: pulumi.Resource) -> None:
+    """Make a second component, or this one renamed without an alias, fail on its first object.
+
+    A provider that adopts what exists would otherwise take over each object under its new name, and then delete it
+    under the old one. Each Pulumi resource is a field manager of its own, so an unforced apply conflicts here.
+    """
+    annotations = namespace["metadata"]["annotations"]
+    del annotations[names.PATCH_FORCE_ANNOTATION]
+    # Bare of its dependency, which would make this child wait for all the others.
+    annotations[CLAIM_ANNOTATION] = pulumi.Output.from_input(owner.urn.future())
 
 
 def _replaceable(

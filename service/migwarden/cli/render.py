@@ -1,25 +1,94 @@
 """`migwarden render`."""
 
-from typing import Annotated
+import json
+from enum import StrEnum
+from typing import Annotated, Any
 
 import typer
 
 from migwarden.cli.options import PolicyOption, policy_path
+from migwarden.errors import UserError, printable
+
+
+class Format(StrEnum):
+    YAML = "yaml"
+    TERRAFORM = "terraform"
+
+
+def _service(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="The service")
+
+
+_Many = list[str] | None
 
 
 def render(
-    image: Annotated[str, typer.Option(help="The service's image.")] = "",
     policy: PolicyOption = None,
-    replicas: Annotated[int, typer.Option(help="How many replicas of the service to run.")] = 2,
+    form: Annotated[Format, typer.Option("--format", help="YAML for kubectl, or a .tf.json module.")] = Format.YAML,
+    image: Annotated[str, _service("--image", "IMAGE", "Its image. Required.")] = "",
+    replicas: Annotated[int, _service("--replicas", "N", "How many replicas run.")] = 2,
+    requests: Annotated[_Many, _service("--request", "NAME=AMOUNT", "A resource request. Repeatable.")] = None,
+    limits: Annotated[_Many, _service("--limit", "NAME=AMOUNT", "A resource limit. Repeatable.")] = None,
+    selector: Annotated[_Many, _service("--node-selector", "KEY=VALUE", "A label of its nodes. Repeatable.")] = None,
+    taints: Annotated[
+        _Many, _service("--toleration", "TAINT", "KEY, KEY=VALUE or either with :EFFECT. Repeatable.")
+    ] = None,
+    affinity: Annotated[str | None, _service("--affinity", "JSON", "Its affinity, as in a pod.")] = None,
+    secrets: Annotated[_Many, _service("--image-pull-secret", "NAME", "A pull secret. Repeatable.")] = None,
+    monitoring: Annotated[bool, _service("--monitoring", None, "Add a ServiceMonitor and alert rules.")] = False,
+    labels: Annotated[_Many, _service("--monitoring-label", "KEY=VALUE", "A label for those two. Repeatable.")] = None,
 ) -> None:
     """Print everything that `pulumi up` would deploy."""
     from migwarden.render import stack
+    from migwarden.render.outputs import outputs
     from migwarden.render.service import ServiceOptions
+    from migwarden.render.terraform import as_terraform
     from migwarden.render.yaml_text import as_yaml
     from migwarden.validation import load_policy
 
     loaded = load_policy(policy_path(policy))
-    stages = stack.render(loaded.resolver, ServiceOptions(image, replicas))
+    given = {
+        "image": image,
+        "replicas": replicas,
+        "resources": {"requests": _pairs("--request", requests), "limits": _pairs("--limit", limits)},
+        "node_selector": _pairs("--node-selector", selector),
+        "tolerations": [_toleration(taint) for taint in taints or ()],
+        "affinity": _affinity(affinity),
+        "image_pull_secrets": secrets,
+        "monitoring": monitoring,
+        "monitoring_labels": _pairs("--monitoring-label", labels),
+    }
+    stages = stack.render(loaded.resolver, ServiceOptions.parse(given))
     for warning in loaded.warnings:
         typer.echo(str(warning), err=True)
-    typer.echo(as_yaml(each for objects in stages.values() for each in objects), nl=False)
+    if form is Format.TERRAFORM:
+        text = as_terraform(stages, outputs(loaded.resolver))
+    else:
+        text = as_yaml(each for objects in stages.values() for each in objects)
+    typer.echo(text.encode(), nl=False)
+
+
+def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        key, equals, value = text.partition("=")
+        if not equals or key in pairs:
+            raise UserError(printable(f'{option} takes KEY=VALUE, once for each key, not "{text}".'))
+        pairs[key] = value
+    return pairs
+
+
+def _toleration(taint: str) -> dict[str, str | None]:
+    """From a taint as `kubectl taint` spells it."""
+    pair, _, effect = taint.partition(":")
+    key, equals, value = pair.partition("=")
+    if not key:
+        raise UserError(printable(f'--toleration takes a taint such as dedicated=infra:NoSchedule, not "{taint}".'))
+    return {"key": key, "operator": "Equal" if equals else "Exists", "value": value or None, "effect": effect or None}
+
+
+def _affinity(text: str | None) -> object:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise UserError(f"--affinity takes JSON: {error}.") from None

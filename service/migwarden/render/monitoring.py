@@ -66,5 +66,5 @@ def monitoring(labels: Mapping[str, str]) -> list[Object]:
         make(_API, "PrometheusRule", names.SERVICE, names.NAMESPACE, spec=groups),
     ]
     for each in objects:
-        each["metadata"]["labels"].update(labels)
+        each["metadata"]["labels"] = {**labels, **each["metadata"]["labels"]}
     return objects

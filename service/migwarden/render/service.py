@@ -1,13 +1,17 @@
 """The admission service's namespace, Deployment, Service and disruption budget."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from migwarden import names
 from migwarden.errors import UserError, printable
-from migwarden.policy import quantity
+from migwarden.policy import quantity, values
+from migwarden.policy.problems import dotted, unknown
 from migwarden.render.objects import Object, make
+from migwarden.render.placement import Affinity, Toleration
 
 POD_LABELS = {"app.kubernetes.io/name": names.SERVICE}
 _USER = 65532
@@ -16,6 +20,9 @@ _RESOURCES = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory
 # Long enough for every node to stop sending new connections to a pod that is going.
 _PRE_STOP_SECONDS = 5
 
+_Labels = Mapping[values.LabelKey, values.LabelValue]
+_Amounts = Mapping[Literal["cpu", "memory", "ephemeral-storage"], values.Quantity]
+
 
 @dataclass(frozen=True)
 class ServiceOptions:
@@ -23,34 +30,56 @@ class ServiceOptions:
 
     image: str
     replicas: int = 2
-    resources: Mapping[str, Mapping[str, str]] | None = None
-    node_selector: Mapping[str, str] | None = None
-    tolerations: Sequence[Mapping[str, Any]] | None = None
-    affinity: Mapping[str, Any] | None = None
-    image_pull_secrets: Sequence[str] | None = None
+    resources: Mapping[Literal["requests", "limits"], _Amounts] | None = None
+    node_selector: _Labels | None = None
+    tolerations: Sequence[Toleration] | None = None
+    affinity: Affinity | None = None
+    image_pull_secrets: Sequence[values.ObjectName] | None = None
     monitoring: bool = False
-    monitoring_labels: Mapping[str, str] | None = None
+    monitoring_labels: _Labels | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """From a user's plain data, in which None means the default. Raises UserError with everything that is wrong."""
+        known = [field.name for field in fields(cls)]
+        if strangers := [unknown("argument", str(key), known) for key in given if key not in known]:
+            raise UserError("\n".join(map(printable, strangers)))
+        try:
+            return TypeAdapter(cls).validate_python(
+                {"image": ""} | {key: value for key, value in given.items() if value is not None}
+            )
+        except ValidationError as failure:
+            lines = []
+            for error in failure.errors():
+                place = dotted(tuple(step for step in error["loc"] if step != "[key]"))
+                reason = "unknown key" if error["type"] == "extra_forbidden" else error["msg"]
+                lines.append(printable(f"`{place}`: {reason.removeprefix('Value error, ')}"))
+            raise UserError("\n".join(lines)) from None
 
     def __post_init__(self) -> None:
-        if not self.image or any(char.isspace() for char in self.image):
-            raise UserError(
-                "`image` must name the service's image, such as registry.example/migwarden:0.1.0. "
-                "`migwarden image` builds one."
-            )
+        check_image(self.image)
         if self.replicas < 1:
             raise UserError(f"`replicas` must be 1 or more, not {self.replicas}: with none, every GPU pod is refused.")
-        self.canonical_resources()
+        if self.monitoring_labels and not self.monitoring:
+            raise UserError("`monitoring_labels` label what `monitoring` deploys, and that is off.")
+        resources = self.all_resources()
+        for name, limit in resources["limits"].items():
+            request = resources["requests"].get(name, limit)
+            if quantity.parse(request) > quantity.parse(limit):
+                raise UserError(f"`resources`: the {name} request, {request}, is above the limit, {limit}. Set both.")
 
-    def canonical_resources(self) -> Object:
-        resources: Object = {}
-        for section, amounts in (self.resources or _RESOURCES).items():
-            if section not in ("requests", "limits") or not isinstance(amounts, Mapping):
-                raise UserError(printable(f'`resources` takes the maps requests and limits, not "{section}".'))
-            try:
-                resources[section] = {name: quantity.canonical(str(amount)) for name, amount in amounts.items()}
-            except ValueError as error:
-                raise UserError(printable(f"`resources`, under {section}: {error}")) from None
-        return resources
+    def all_resources(self) -> Object:
+        given: Mapping[Any, Any] = self.resources or {}
+        return {section: defaults | dict(given.get(section, {})) for section, defaults in _RESOURCES.items()}
+
+
+def check_image(image: object) -> str:
+    if not isinstance(image, str) or not image or " " in image or not image.isprintable():
+        raise UserError(
+            "`image` must name the service's image, such as registry.example/migwarden:0.1.0. "
+            "`migwarden image` builds one."
+        )
+    return image
 
 
 def namespace() -> Object:
@@ -86,9 +115,9 @@ def workload(options: ServiceOptions, policy: dict[str, str]) -> list[Object]:
 def _pod(options: ServiceOptions, config_map: str) -> Object:
     placement = {
         "nodeSelector": dict(options.node_selector or {}),
-        "tolerations": [dict(toleration) for toleration in options.tolerations or ()],
-        "affinity": dict(options.affinity or {}),
-        "imagePullSecrets": [{"name": name} for name in options.image_pull_secrets or ()],
+        "tolerations": [_as_written(toleration) for toleration in options.tolerations or ()],
+        "affinity": options.affinity and _as_written(options.affinity),
+        "imagePullSecrets": [{"name": name} for name in dict.fromkeys(options.image_pull_secrets or ())],
     }
     return {
         "serviceAccountName": names.SERVICE,
@@ -116,6 +145,10 @@ def _pod(options: ServiceOptions, config_map: str) -> Object:
     }
 
 
+def _as_written(part: BaseModel) -> Object:
+    return part.model_dump(by_alias=True, exclude_none=True)
+
+
 def _container(options: ServiceOptions, config_map: str) -> Object:
     return {
         "name": names.SERVICE,
@@ -125,7 +158,7 @@ def _container(options: ServiceOptions, config_map: str) -> Object:
             {"name": "webhook", "containerPort": names.WEBHOOK_PORT, "protocol": "TCP"},
             {"name": "metrics", "containerPort": names.HEALTH_PORT, "protocol": "TCP"},
         ],
-        "resources": options.canonical_resources(),
+        "resources": options.all_resources(),
         "readinessProbe": _probe("/readyz", period=1, failures=5),
         "livenessProbe": _probe("/livez", period=10, failures=6),
         "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(_PRE_STOP_SECONDS)]}}},

@@ -14,8 +14,8 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _text(dumper: Any, text: str) -> Any:
-    # kubectl reads 1e3, 0o7 and y as numbers and flags, where PyYAML would see no need for quotes.
-    risky = text[:1].isdigit() or text in ("y", "Y", "n", "N")
+    # kubectl reads 1e3, -1e3, 0o7 and y as numbers and flags, where PyYAML would see no need for quotes.
+    risky = text[:1].isdigit() or text.startswith(("+", "-", ".")) or text in ("y", "Y", "n", "N")
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else '"' if risky else None)
 
 

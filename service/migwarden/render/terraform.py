@@ -1,0 +1,113 @@
+"""The rendered objects as a Terraform module, in JSON, for the provider hashicorp/kubernetes."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from migwarden import names
+from migwarden.render.classes import PRIORITIES_PREFIX
+from migwarden.render.objects import Object, Stage
+
+_PROVIDER = {"source": "hashicorp/kubernetes", "version": ">= 3.1, < 4"}
+_LIMIT_SECTIONS = ("default", "defaultRequest", "min", "max")
+# Kinds whose number grows with the policy. Each is one resource with for_each, which keeps Terraform's graph linear.
+_REPEATED = {
+    "PriorityClass": "kubernetes_priority_class_v1.policy",
+    "LimitRange": "kubernetes_limit_range_v1.project",
+    "ResourceQuota": "kubernetes_resource_quota_v1.project",
+}
+
+
+def as_terraform(stages: Mapping[Stage, list[Object]], outputs: Mapping[str, Any]) -> str:
+    """The module has no provider block, so it takes its caller's."""
+    resources: dict[str, Object] = {}
+    earlier: list[str] = []
+    for objects in stages.values():
+        blocks = _blocks(objects)
+        for address, block in blocks.items():
+            resource_type, name = address.split(".")
+            resources.setdefault(resource_type, {})[name] = block | ({"depends_on": earlier} if earlier else {})
+        earlier = list(blocks) or earlier
+    results = {name: {"value": _literal(value), "depends_on": earlier} for name, value in outputs.items()}
+    results["namespace"] = {"value": "${kubernetes_namespace_v1.service.metadata[0].name}"}
+    module = {
+        "//": "Written by `migwarden render`. Change the policy and render again.",
+        "terraform": {"required_providers": {"kubernetes": _PROVIDER}},
+        "resource": resources,
+        "output": results,
+    }
+    return json.dumps(module, indent=2) + "\n"
+
+
+def _literal(value: Any) -> Any:
+    """Terraform reads every string in JSON as a template, keys too."""
+    if isinstance(value, str):
+        return value.replace("${", "$${").replace("%{", "%%{")
+    if isinstance(value, dict):
+        return {_literal(key): _literal(each) for key, each in value.items()}
+    return [_literal(each) for each in value] if isinstance(value, list) else value
+
+
+def _blocks(objects: list[Object]) -> dict[str, Object]:
+    """By address."""
+    blocks: dict[str, Object] = {}
+    for rendered in map(_literal, objects):
+        kind, metadata = rendered["kind"], rendered["metadata"]
+        if kind in _REPEATED:
+            block = blocks.get(_REPEATED[kind]) or blocks.setdefault(_REPEATED[kind], _repeated(rendered))
+            block["for_each"][metadata.get("namespace", metadata["name"])] = _instance(rendered)
+        elif kind == "Namespace":
+            blocks["kubernetes_namespace_v1.service"] = {"metadata": metadata}
+        elif kind == "ConfigMap":
+            name = "priorities" if metadata["name"].startswith(PRIORITIES_PREFIX) else "policy"
+            blocks[f"kubernetes_config_map_v1.{name}"] = _config_map(rendered)
+        else:
+            blocks[f"kubernetes_manifest.{to_snake(kind)}"] = _manifest(rendered)
+    return blocks
+
+
+def _instance(rendered: Object) -> Object:
+    """What tells this object from the others of its kind."""
+    if rendered["kind"] == "PriorityClass":
+        return {to_snake(key): rendered[key] for key in ("value", "preemptionPolicy", "description")}
+    if rendered["kind"] == "ResourceQuota":
+        return {"hard": rendered["spec"]["hard"]}
+    [limits] = rendered["spec"]["limits"]
+    return {to_snake(section): limits.get(section) for section in _LIMIT_SECTIONS}
+
+
+def _repeated(first: Object) -> Object:
+    arguments = {key: f"${{each.value.{key}}}" for key in _instance(first)}
+    if first["kind"] == "PriorityClass":
+        return {"metadata": first["metadata"] | {"name": "${each.key}"}, **arguments, "for_each": {}}
+    spec = arguments if first["kind"] == "ResourceQuota" else {"limit": {"type": "Container", **arguments}}
+    return {"metadata": first["metadata"] | {"namespace": "${each.key}"}, "spec": spec, "for_each": {}}
+
+
+def _config_map(rendered: Object) -> Object:
+    body = {to_snake(key): value for key, value in rendered.items() if key not in ("apiVersion", "kind")}
+    # Old replicas need the old policy until they have gone. This setting spreads to all that a resource depends on,
+    # where it would break the replacement of a class, so a ConfigMap depends on our namespace alone.
+    return body | {"lifecycle": {"create_before_destroy": True}}
+
+
+def _manifest(rendered: Object) -> Object:
+    """Typed resources lack matchConditions, and fill in fields that no other deploy tool would."""
+    block: Object = {
+        "manifest": rendered,
+        "field_manager": {"name": f"{names.SERVICE}-terraform", "force_conflicts": True},
+    }
+    computed = ["metadata.annotations", "metadata.labels"]
+    if rendered["kind"] == "Deployment":
+        # `kubectl rollout restart` adds an annotation.
+        computed.append("spec.template.metadata.annotations")
+        block["wait"] = {"rollout": True}
+    elif "webhooks" in rendered:
+        entries = [f"webhooks[{index}]" for index in range(len(rendered["webhooks"]))]
+        bundles = [f"{entry}.clientConfig.caBundle" for entry in entries]
+        # The service writes the first, and AKS appends to the second.
+        computed += [*bundles, *(f"{entry}.namespaceSelector" for entry in entries)]
+        block["wait"] = {"fields": dict.fromkeys(bundles, ".+")}
+    return block | {"computed_fields": computed}
