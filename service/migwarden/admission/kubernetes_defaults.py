@@ -1,5 +1,6 @@
 """What the API server does to a pod before a webhook sees it, as far as the rules can tell the difference."""
 
+import re
 from typing import Any
 
 from migwarden.admission import totals
@@ -10,16 +11,28 @@ from migwarden.policy import quantity
 
 Document = dict[str, Any]
 
+_EXPONENT = re.compile(r"[eE][-+]?[0-9]")
+
 
 def _containers(pod: Document) -> list[Document]:
     return [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
+
+
+def as_stored(text: str) -> str:
+    """A quantity as the API server hands it back, which keeps an exponent as one. Raises ValueError."""
+    amount, exponent = quantity.parse(text), -3
+    if not amount or not _EXPONENT.search(text):
+        return quantity.canonical(text)
+    while amount % 1000 == 0:
+        amount, exponent = amount // 1000, exponent + 3
+    return f"{amount}e{exponent}" if exponent else str(amount)
 
 
 def respell_amounts(pod: Document) -> None:
     for owner in (pod["spec"], *_containers(pod)):
         for section in ("requests", "limits"):
             amounts = owner.get("resources", {}).get(section, {})
-            amounts.update({resource: quantity.canonical(amount) for resource, amount in amounts.items()})
+            amounts.update({resource: as_stored(amount) for resource, amount in amounts.items()})
 
 
 def requests_from_limits(pod: Document) -> None:
@@ -37,11 +50,37 @@ def requests_from_limits(pod: Document) -> None:
         own["requests"] = own["limits"] | own.get("requests", {})
 
 
+def drop_empty_amounts(pod: Document) -> None:
+    for owner in (pod["spec"], *_containers(pod)):
+        if "resources" in owner:
+            owner["resources"] = {section: amounts for section, amounts in owner["resources"].items() if amounts}
+
+
 def limit_range_defaults(pod: Document, facts: Facts) -> None:
-    for item in facts.limits:
-        for section, defaults in (("limits", item.default), ("requests", item.default_request)):
-            for container in _containers(pod) if defaults and item.type == "Container" else ():
-                container["resources"][section] = defaults | container["resources"].get(section, {})
+    for limit_range in facts.limit_ranges:
+        defaults: dict[str, dict[str, str]] = {"requests": {}, "limits": {}}
+        for item in limit_range.spec.limits or ():
+            if item.type == "Container":
+                defaults["requests"] |= item.default_request
+                defaults["limits"] |= item.default
+        notes = [
+            f"{', '.join(filled)} {section[:-1]} for {sort} {container.get('name', '')}"
+            for key, sort in (("containers", "container"), ("initContainers", "init container"))
+            for container in pod["spec"].get(key, ())
+            for section, amounts in defaults.items()
+            if (filled := _fill(container["resources"], section, amounts))
+        ]
+        if notes:
+            annotations = pod["metadata"].setdefault("annotations", {})
+            annotations["kubernetes.io/limit-ranger"] = f"LimitRanger plugin set: {'; '.join(notes)}"
+
+
+def _fill(resources: Document, section: str, defaults: dict[str, str]) -> list[str]:
+    """The resources that got their default."""
+    absent = sorted(defaults.keys() - resources.get(section, {}).keys())
+    if absent:
+        resources[section] = defaults | resources.get(section, {})
+    return absent
 
 
 def priority(pod: Document, facts: Facts) -> list[Violation]:

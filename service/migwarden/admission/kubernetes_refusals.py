@@ -27,6 +27,11 @@ def by_limits_and_quotas(pod: Pod, facts: Facts) -> Iterator[Violation]:
                 yield Violation("kubernetes-quota", message)
 
 
+def _spelled(resource: str, amount: int) -> str:
+    """192G rather than 187500000Ki."""
+    return min(quantity.spell_resource(resource, amount), quantity.spell(amount), key=len)
+
+
 def _invalid_containers(pod: Pod) -> Iterator[str]:
     for container in pod.all_containers:
         for resource, request in container.requests.items():
@@ -77,15 +82,17 @@ def _outside(pod: Pod, item: Limits) -> Iterator[str]:
 def _breaks(who: str, resource: str, request: int | None, limit: int | None, item: Limits) -> Iterator[str]:
     def has(what: str, amount: int | None) -> str:
         return f"{who} has " + (
-            f"no {resource} {what}"
-            if amount is None
-            else f"a {resource} {what} of {quantity.spell_resource(resource, amount)}"
+            f"no {resource} {what}" if amount is None else f"a {resource} {what} of {_spelled(resource, amount)}"
         )
 
     if resource in item.min and (request is None or request < quantity.parse(item.min[resource])):
         yield f"{has('request', request)}, against the min {item.min[resource]}"
+    elif resource in item.min and limit is not None and limit < quantity.parse(item.min[resource]):
+        yield f"{has('limit', limit)}, against the min {item.min[resource]}"
     if resource in item.max and (limit is None or limit > quantity.parse(item.max[resource])):
         yield f"{has('limit', limit)}, against the max {item.max[resource]}"
+    elif resource in item.max and request is not None and request > quantity.parse(item.max[resource]):
+        yield f"{has('request', request)}, against the max {item.max[resource]}"
     ratio = item.max_limit_request_ratio.get(resource)
     if ratio and (not request or not limit or limit * quantity.ONE > request * quantity.parse(ratio)):
         yield f"{has('limit', limit)}, against the limit-to-request ratio {ratio}"
@@ -127,5 +134,5 @@ def _never_fits(pod: Pod, quota: Quota) -> Iterator[str]:
             if resource not in getattr(container, section):
                 yield f'container "{container.name}" must set {section}.{resource}, which the quota "{name}" counts.'
         if (needed := charge(pod, key) or 0) > quantity.parse(hard):
-            amount = quantity.spell_resource(resource, needed)
+            amount = _spelled(resource, needed)
             yield f'the pod needs {amount} of {key}, and can never fit the {hard} of the quota "{name}".'

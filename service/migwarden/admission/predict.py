@@ -46,6 +46,7 @@ def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Predicti
             kubernetes_defaults.requests_from_limits(pod)
         result.violations += evaluate.violations(Review(as_pod(pod), effective, resolver, facts))
 
+    kubernetes_defaults.drop_empty_amounts(pod)
     final = as_pod(pod)
     result.violations += [
         *kubernetes_refusals.as_invalid(final),

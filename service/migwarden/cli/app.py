@@ -1,19 +1,30 @@
-"""The commands, and how their errors reach people."""
+"""The commands, and how their errors reach people. Each imports its own machinery, so that help is quick."""
 
 from typing import Annotated
 
 import typer
 
 from migwarden import __version__
-from migwarden.cli import image, policy, render, sandbox, serve
+from migwarden.cli import audit, check, console, explain, image, init, policy, render, sandbox, serve, usage
+from migwarden.cli.options import ContextOption, KubeconfigOption, NamespaceOption, Output, PolicyOption
 from migwarden.errors import UserError
 
 app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    # Help through rich would take longer to import than all the rest.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
-app.command()(policy.validate)
+app.command()(init.init)
 app.command()(policy.schema)
+app.command()(policy.validate)
+app.command()(explain.explain)
+app.command()(check.check)
+app.command()(audit.audit)
+app.command()(usage.usage)
+app.command()(console.console)
 app.command()(render.render)
 app.command()(image.image)
 app.command()(serve.serve)
@@ -28,6 +39,12 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
+    invocation: typer.Context,
+    policy: PolicyOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    output: Annotated[Output | None, typer.Option("--output", "-o", help="The output's format.")] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
@@ -36,6 +53,10 @@ def _root(
 
     Exit status: 0 fine, 1 something is denied or found, 2 bad input or no cluster.
     """
+    # As with kubectl, these may stand before the command too.
+    shared = {"policy": policy, "kubeconfig": kubeconfig, "context": context, "namespace": namespace, "output": output}
+    given = {name: value for name, value in shared.items() if value is not None}
+    invocation.default_map = {invocation.invoked_subcommand or "": given | {"up": given, "demo": given}}
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,13 +16,31 @@ class Output(StrEnum):
     JSON = "json"
 
 
+def projects(context: typer.Context, incomplete: str) -> list[str]:
+    """For the shell's completion, which must stay silent about a bad policy."""
+    from migwarden.validation import load_policy
+
+    given = context.params.get("policy")
+    try:
+        names = load_policy(policy_path(Path(given) if given else None)).policy.projects
+    except UserError:
+        return []
+    return [name for name in names if name.startswith(incomplete)]
+
+
+def _namespace(purpose: str) -> Any:
+    return typer.Option("--namespace", "-n", metavar="NAME", help=purpose, autocompletion=projects)
+
+
 PolicyOption = Annotated[
     Path | None,
     typer.Option("--policy", metavar="FILE", help="The policy.", show_default="policy.yaml, then infra/policy.yaml"),
 ]
 KubeconfigOption = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="As for kubectl.")]
 ContextOption = Annotated[str | None, typer.Option("--context", metavar="NAME", help="As for kubectl.")]
-NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="As for kubectl.")]
+NamespaceOption = Annotated[str | None, _namespace("As for kubectl.")]
+OnlyNamespaceOption = Annotated[str | None, _namespace("Read only this namespace, rather than all.")]
+DefaultNamespaceOption = Annotated[str | None, _namespace("For objects that name none; else `default`.")]
 OutputOption = Annotated[Output, typer.Option("--output", "-o", help="The output's format.")]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from kubernetes.aio.client import models
 
+from migwarden.admission.kubernetes_defaults import as_stored
 from migwarden.policy import quantity
 from migwarden.policy.problems import KeyPath, dotted, unknown
 from migwarden.reports.manifests import Manifest, Unquoted
@@ -89,7 +90,9 @@ class Typing:
     def _quantity(self, text: str, path: KeyPath) -> str:
         number = _integer(text) if isinstance(text, Unquoted) else None
         try:
-            return quantity.canonical(text.strip() if number is None else str(number))
+            if isinstance(text, Unquoted):
+                return quantity.canonical(text if number is None else str(number))
+            return as_stored(text.strip())
         except ValueError as error:
             raise self._manifest.error(path, str(error)) from None
 

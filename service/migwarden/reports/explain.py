@@ -78,7 +78,7 @@ def _values(effective: Effective, labels: Mapping[str, str]) -> Iterator[Value]:
     limits, hard = pair.limits(effective, labels), pair.hard(effective, labels)
     for path, setting in effective.settings.items():
         opted_out = (path[0] == "limitRange" and not limits) or (path[0] == "quota" and path[1] not in hard)
-        if not opted_out:
+        if not opted_out and (path[0], path[2:3], path[4:]) != ("workloads", ("rules",), ("locked",)):
             yield Value(".".join(path), setting.value, ".".join(setting.scope), path[:4] in effective.locks)
     if tier := effective.tier_class:
         described = {"name": tier.name, "priority": tier.value, "preempts": tier.preempts}

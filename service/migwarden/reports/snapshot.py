@@ -18,6 +18,9 @@ from migwarden.policy.effective import Effective, Resolver
 
 T = TypeVar("T")
 
+# How often `take` calls `on_read`.
+READS = 9
+
 # As for a quota, a pod that has finished holds nothing.
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 

@@ -1,0 +1,68 @@
+"""`migwarden audit`."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from migwarden.cli.options import (
+    ContextOption,
+    KubeconfigOption,
+    OnlyNamespaceOption,
+    Output,
+    OutputOption,
+    PolicyOption,
+    policy_path,
+)
+
+if TYPE_CHECKING:
+    from migwarden.reports.findings import Finding
+
+
+def audit(
+    policy: PolicyOption = None,
+    since: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An earlier policy: leave out what is found under it too.")
+    ] = None,
+    namespace: OnlyNamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    output: OutputOption = Output.TABLE,
+) -> None:
+    """Find drift and running pods that break the policy.
+
+    Given a policy that the cluster does not run yet, it shows what that policy would break. It changes nothing.
+    """
+    from migwarden.cli import live, terminal
+    from migwarden.reports import audit as report
+    from migwarden.validation import load_policy
+
+    resolver = load_policy(policy_path(policy)).resolver
+    earlier = load_policy(since).resolver if since else None
+    snapshot = live.snapshot(kubeconfig, context, namespace, namespace in resolver.policy.projects)
+    with terminal.progress("Holding the cluster against the policy"):
+        findings = report.impact(snapshot, earlier, resolver) if earlier else report.audit(snapshot, resolver)
+    if output is Output.JSON:
+        terminal.as_json(findings)
+    else:
+        _show(findings)
+        pods = sum(map(len, snapshot.pods.values()))
+        terminal.say(
+            f"Findings: {len(findings)} (namespaces read: {len(snapshot.namespaces)}, pods read: {pods}).", "bold"
+        )
+    raise typer.Exit(1 if findings else 0)
+
+
+def _show(findings: "list[Finding]") -> None:
+    from migwarden.cli import terminal
+    from migwarden.reports.findings import TITLES
+
+    for code, group in groupby(findings, lambda each: each.code):
+        rows = [
+            (f"{each.kind} {'/'.join(filter(None, (each.namespace, each.name)))}".strip() or "cluster", each.message)
+            for each in group
+        ]
+        terminal.say(f"{TITLES[code]} ({code}: {len(rows)})", "bold yellow")
+        terminal.table(("Object", "Finding"), rows)
+        terminal.say()

@@ -1,0 +1,50 @@
+"""`migwarden init`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from migwarden.cli.options import DEFAULT_POLICIES, ContextOption, KubeconfigOption, OnlyNamespaceOption
+from migwarden.errors import UserError, printable
+
+
+def init(
+    from_cluster: Annotated[
+        bool, typer.Option("--from-cluster", help="Draft projects from live namespaces and their quotas.")
+    ] = False,
+    policy: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to write it; - for standard output.", show_default="policy.yaml"),
+    ] = None,
+    namespace: OnlyNamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Write a first policy, in observe mode. It never overwrites a file."""
+    from migwarden.cli import live
+    from migwarden.reports import draft
+    from migwarden.validation import parse_policy
+
+    path = policy or DEFAULT_POLICIES[0]
+    # A new policy.yaml would hide infra/policy.yaml from every command.
+    for taken in [policy] if policy else DEFAULT_POLICIES:
+        if str(taken) != "-" and os.path.lexists(taken):
+            raise UserError(printable(f"{taken} exists already. To write another policy, pass --policy FILE."))
+    text, notes = (
+        draft.from_cluster(live.snapshot(kubeconfig, context, namespace)) if from_cluster else (draft.STARTER, [])
+    )
+    loaded = parse_policy(text.encode(), str(path))
+    for note in (*notes, *loaded.warnings):
+        typer.echo(printable(str(note)), err=True)
+    if str(path) == "-":
+        typer.echo(text, nl=False)
+        return
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(printable(f"{path}: cannot write it: {error.strerror}")) from None
+    typer.echo(printable(f"Wrote {path}, in observe mode (projects: {len(loaded.policy.projects)})."))
+    typer.echo("Edit it, then run `migwarden audit` to see what enforcing it would meet.")

@@ -1,0 +1,25 @@
+"""Read the cluster for a command."""
+
+import asyncio
+from itertools import count
+from pathlib import Path
+
+from migwarden.cli import terminal
+from migwarden.cluster.api import connect
+from migwarden.errors import UserError, printable
+from migwarden.reports.snapshot import READS, Snapshot, take
+
+
+def snapshot(kubeconfig: Path | None, context: str | None, namespace: str | None, known: bool = False) -> Snapshot:
+    """A namespace that the cluster lacks is taken for a typo, unless it is `known` from elsewhere."""
+
+    async def read() -> Snapshot:
+        with terminal.progress("Reading the cluster") as show:
+            done = count(1)
+            async with connect(kubeconfig, context) as api:
+                return await take(api, namespace, lambda _: show("Reading the cluster", next(done), READS))
+
+    found = asyncio.run(read())
+    if namespace and not known and found.sees("namespaces") and not found.namespaces:
+        raise UserError(printable(f'The cluster has no namespace "{namespace}".'))
+    return found

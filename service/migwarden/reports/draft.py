@@ -1,0 +1,137 @@
+"""A first policy, in observe mode: a starter, or one drafted from a cluster's namespaces and quotas."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from migwarden import names
+from migwarden.errors import UserError
+from migwarden.policy import gpus, quantity, values
+from migwarden.reports.snapshot import Snapshot
+from migwarden.reports.usage import held
+
+_HEAD = """\
+# A migwarden policy. `migwarden validate` checks it, and `migwarden schema` describes every key to an editor.
+version: 1
+
+cluster:
+  # Nothing is created, changed or refused; what would be is warned about.
+  # Once `migwarden audit` shows no surprise, set this to enforce, here or project by project.
+  mode: observe
+"""
+
+STARTER = f"""{_HEAD}\
+  gpus: {{}} # no GPU without a grant
+  gpuClass: {{name: gpu-workload, priority: 700000}}
+  # contact: "#gpu-platform" # whom denials tell people to ask
+
+# A namespace that is no project takes its tier from its `tier` label.
+tiers:
+  serving:
+    priority: 800000
+    limitRange: {{default: {{memory: 1Gi}}, defaultRequest: {{cpu: 200m, memory: 1Gi}}}}
+    quota: {{requests.cpu: 32, requests.memory: 128Gi, pods: 100}}
+  research:
+    priority: 400000
+    preempts: false
+    limitRange: {{default: {{memory: 2Gi}}, defaultRequest: {{cpu: 500m, memory: 2Gi}}}}
+    quota: {{requests.cpu: 64, requests.memory: 256Gi, pods: 100}}
+
+# A project is one namespace. `migwarden usage` shows the profiles that your nodes have.
+projects:
+  example:
+    tier: research
+    gpus: {{1g.10gb: 2}}
+"""
+
+_QUOTA_KEY: TypeAdapter[str] = TypeAdapter(values.QuotaKey)
+_GPU_KEY: TypeAdapter[str] = TypeAdapter(values.GpuKey)
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+_READS = ("resourcequotas", "limitranges", "pods", "priorityclasses")
+_LARGEST_GRANT = 1_000_000
+
+
+def from_cluster(snapshot: Snapshot) -> tuple[str, list[str]]:
+    """The policy's text, and notes on what it leaves out, which are in it as comments too."""
+    if not snapshot.sees("namespaces"):
+        raise UserError("You may not read namespaces, so there is nothing to draft projects from.")
+    notes = [
+        f"You may not read {each}, so the draft lacks what they say." for each in _READS if not snapshot.sees(each)
+    ]
+    tiers: dict[str, Any] = {}
+    projects: dict[str, Any] = {}
+    for name, namespace in sorted(snapshot.namespaces.items()):
+        if name in names.ALWAYS_EXCLUDED or namespace.metadata.deletion_timestamp:
+            continue
+        tier = namespace.metadata.labels.get("tier", "")
+        if live := snapshot.classes.get(names.tier_class(tier)):
+            preempts = {"preempts": False} if live.preemption_policy == "Never" else {}
+            tiers[tier] = {"priority": min(live.value, names.SERVICE_PRIORITY - 1), **preempts}
+        left_out: list[str] = []
+        sections = {"tier": tier if live else "", **_quotas(snapshot, name, left_out)}
+        sections["limitRange"] = _limit_range(snapshot, name, left_out)
+        projects[name] = {key: value for key, value in sections.items() if value}
+        notes += (f"{name}: {each}" for each in left_out)
+    body = {"tiers": dict(sorted(tiers.items())), "projects": projects}
+    text = yaml.dump(body, Dumper=yaml.CSafeDumper, default_flow_style=None, sort_keys=False, width=120)
+    comments = "".join(f"# {each}\n" for each in notes)
+    origin = "# Drafted from the cluster. Its own quotas and LimitRanges stay in force beside these."
+    return f"{_HEAD}\n{origin}\n{comments}{text}", notes
+
+
+def _fits(adapter: TypeAdapter[str], key: str) -> bool:
+    try:
+        adapter.validate_python(key)
+    except ValidationError:
+        return False
+    return True
+
+
+def _hard(snapshot: Snapshot, namespace: str, notes: list[str]) -> Iterator[tuple[str, str]]:
+    """Each amount of the namespace's quotas, the tightest last."""
+    amounts: list[tuple[str, str]] = []
+    for quota in snapshot.quotas.get(namespace, ()):
+        if quota.spec.scopes or quota.spec.scope_selector:
+            notes.append(f"the quota {quota.metadata.name} has scopes, and is left out.")
+        else:
+            amounts += quota.spec.hard.items()
+    yield from sorted(sorted(amounts), key=lambda each: -quantity.parse(each[1]))
+
+
+def _quotas(snapshot: Snapshot, namespace: str, notes: list[str]) -> dict[str, Any]:
+    quota: dict[str, str | int] = {}
+    grants: dict[str, int] = {}
+    devices: dict[str, int] = {}
+    for key, amount in _hard(snapshot, namespace, notes):
+        resource, whole = key.removeprefix("requests."), quantity.parse(amount) // quantity.ONE
+        if gpus.is_gpu(resource) and resource != key and _fits(_GPU_KEY, resource):
+            grants[resource] = min(whole, _LARGEST_GRANT)
+        elif key.endswith(gpus.DEVICE_CLASS_SUFFIX):
+            devices[key.removesuffix(gpus.DEVICE_CLASS_SUFFIX)] = min(whole, _LARGEST_GRANT)
+        elif _fits(_QUOTA_KEY, key):
+            quota[key] = int(amount) if amount.isdigit() else amount
+        else:
+            notes.append(f"the quota key {key} is left out: Kubernetes ignores it, or a policy cannot hold it.")
+    # Once `gpus` is set nothing else is allowed, so what runs today without a quota needs a grant too.
+    for resource, count in held(snapshot, namespace)[0].items():
+        if resource not in grants and _fits(_GPU_KEY, resource):
+            grants[resource] = count
+            notes.append(f"no quota counts {resource}, so its grant is the {count} in use.")
+    short = {gpus.short_name(resource): count for resource, count in sorted(grants.items())}
+    return {"gpus": short, "deviceClasses": devices, "quota": dict(sorted(quota.items()))}
+
+
+def _limit_range(snapshot: Snapshot, namespace: str, notes: list[str]) -> dict[str, dict[str, str]]:
+    items = [item for each in snapshot.limit_ranges.get(namespace, ()) for item in each.spec.limits or ()]
+    of_containers = [item for item in items if item.type == "Container"]
+    if len(of_containers) != 1:
+        notes += ["its LimitRanges are left out: a policy holds one, for containers."] if items else []
+        return {}
+    (item,) = of_containers
+    sections = {"default": item.default, "defaultRequest": item.default_request, "min": item.min, "max": item.max}
+    kept = {name: {key: own[key] for key in _COMPUTE if key in own} for name, own in sections.items()}
+    if len(items) > 1 or item.max_limit_request_ratio or kept != sections:
+        notes.append("of its LimitRanges, only containers' bounds and defaults for CPU, memory and storage are kept.")
+    return {name: amounts for name, amounts in kept.items() if amounts}
