@@ -1,0 +1,33 @@
+"""From edits to a checked new version of the file, and its diff."""
+
+import difflib
+from collections.abc import Sequence
+
+from migwarden.console.editing.edits import Edit, decode, edited
+from migwarden.console.policy_file import Version
+from migwarden.policy.problems import PolicyError
+
+
+def changed(old: Version, edits: Sequence[Edit], name: str) -> Version:
+    """Raises PolicyError for edits that cannot be written. What can be written may still be no valid policy."""
+    understood = old.data
+    content = edited(old.content, understood, edits) if edits else old.content
+    return old if content == old.content else Version.of(content, name)
+
+
+def validly_changed(old: Version, edits: Sequence[Edit], name: str) -> Version:
+    new = changed(old, edits, name)
+    if new.valid_resolver is None:
+        raise PolicyError(new.problems)
+    return new
+
+
+def file_diff(old: Version, new: Version, name: str) -> str:
+    return diff(decode(old.content)[0], decode(new.content)[0], name)
+
+
+def diff(before: str, after: str, name: str) -> str:
+    if before == after:
+        return ""
+    old, new = (text.removesuffix("\n").split("\n") for text in (before, after))
+    return "".join(f"{line}\n" for line in difflib.unified_diff(old, new, name, name, lineterm=""))

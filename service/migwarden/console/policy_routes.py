@@ -1,0 +1,128 @@
+"""Read and write the policy file, whole or by scope."""
+
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Header, HTTPException, Response
+from fastapi.responses import JSONResponse
+from pydantic import SkipValidation
+
+from migwarden.console import changes
+from migwarden.console.editing.edits import Edit
+from migwarden.console.policy_file import PolicyFile, StaleError, Version
+from migwarden.console.schemas import Change, PolicyDocument, PolicyProblem, Refusal, Saved
+from migwarden.policy import model
+from migwarden.policy.problems import unknown
+
+IfMatch = Annotated[str | None, Header(alias="If-Match", description="The `ETag` of the file that you read.")]
+
+_SECTIONS = {"tiers": model.Tier, "departments": model.Department, "projects": model.Project}
+_WRITE_REFUSALS: dict[int | str, dict[str, Any]] = {
+    412: {"model": Refusal, "description": "The file has changed since it had that `ETag`."},
+    428: {"model": Refusal, "description": "`If-Match` is missing."},
+}
+_NO_SCOPE: dict[int | str, dict[str, Any]] = {404: {"model": Refusal, "description": "There is no such scope."}}
+
+
+def matching(version: Version, if_match: str) -> Version:
+    # People copy an ETag without its quotes. `*` is not honoured: it would overwrite anything.
+    if version.etag.strip('"') not in (each.strip(' "') for each in if_match.split(",")):
+        raise StaleError
+    return version
+
+
+class _Writer:
+    def __init__(self, file: PolicyFile) -> None:
+        self.file = file
+
+    def expected(self, if_match: str | None) -> Version:
+        if if_match in (None, "", "*"):
+            detail = "A write needs If-Match, with the ETag of the policy that you read. Nothing was saved."
+            raise HTTPException(HTTPStatus.PRECONDITION_REQUIRED, detail)
+        return matching(self.file.read(), if_match)
+
+    def save(self, old: Version, edits: list[Edit], response: Response) -> Saved:
+        name = str(self.file.path)
+        new = changes.validly_changed(old, edits, name)
+        if new is not old:
+            self.file.replace(old, new)
+        response.headers["ETag"] = new.etag
+        return Saved(
+            etag=new.etag, diff=changes.file_diff(old, new, name), problems=PolicyProblem.each_of(new.problems)
+        )
+
+
+def router(file: PolicyFile) -> APIRouter:
+    routes, writer = APIRouter(prefix="/policy", tags=["Policy"]), _Writer(file)
+
+    @routes.get("", response_model=PolicyDocument)
+    def get_policy() -> Response:
+        """The whole policy, its warnings, and the `ETag` that a write needs."""
+        version = file.read()
+        problems = [each.model_dump() for each in PolicyProblem.each_of(version.problems)]
+        body = {"file": str(file.path), "etag": version.etag, "policy": version.data, "problems": problems}
+        return JSONResponse(body, headers={"ETag": version.etag})
+
+    @routes.patch("", responses=_WRITE_REFUSALS)
+    def edit_policy(change: Change, response: Response, if_match: IfMatch = None) -> Saved:
+        """Make several edits as one, such as both halves of moving a slice between projects."""
+        return writer.save(writer.expected(if_match), change.edits, response)
+
+    @routes.get("/cluster", response_model=model.Cluster)
+    def get_cluster() -> Response:
+        """What this scope itself sets."""
+        version = file.read()
+        return JSONResponse(version.data.get("cluster", {}), headers={"ETag": version.etag})
+
+    # Bodies are validated as part of the whole file, which gives problems their paths and lines.
+    @routes.put("/cluster", responses=_WRITE_REFUSALS)
+    def put_cluster(
+        scope: Annotated[SkipValidation[model.Cluster], Body()], response: Response, if_match: IfMatch = None
+    ) -> Saved:
+        """Replace the scope. Only the lines whose values differ are rewritten."""
+        return writer.save(writer.expected(if_match), [_setting(["cluster"], scope)], response)
+
+    @routes.delete("/cluster", responses=_WRITE_REFUSALS)
+    def delete_cluster(response: Response, if_match: IfMatch = None) -> Saved:
+        """Remove every cluster-wide setting."""
+        return writer.save(writer.expected(if_match), [Edit(op="remove", path=["cluster"])], response)
+
+    for section, shape in _SECTIONS.items():
+        _add_section(routes, writer, section, shape)
+    return routes
+
+
+def _setting(path: list[int | str], scope: Any) -> Edit:
+    if not isinstance(scope, dict):
+        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, "Send the scope as a JSON object, as application/json.")
+    return Edit.model_construct(op="set", path=path, value=scope)
+
+
+def _add_section(routes: APIRouter, writer: _Writer, section: str, shape: Any) -> None:
+    path, noun = f"/{section}/{{name}}", section.removesuffix("s")
+
+    def existing(version: Version, name: str) -> Any:
+        scopes = version.data.get(section, {})
+        if name not in scopes:
+            raise HTTPException(HTTPStatus.NOT_FOUND, unknown(noun, name, scopes), {"ETag": version.etag})
+        return scopes[name]
+
+    @routes.get(path, name=f"get_{noun}", response_model=shape, responses=_NO_SCOPE)
+    def get_scope(name: str) -> Response:
+        """What this scope itself sets."""
+        version = writer.file.read()
+        return JSONResponse(existing(version, name), headers={"ETag": version.etag})
+
+    @routes.put(path, name=f"put_{noun}", responses=_WRITE_REFUSALS)
+    def put_scope(
+        name: str, scope: Annotated[shape, SkipValidation, Body()], response: Response, if_match: IfMatch = None
+    ) -> Saved:
+        """Add or replace the scope. Only the lines whose values differ are rewritten."""
+        return writer.save(writer.expected(if_match), [_setting([section, name], scope)], response)
+
+    @routes.delete(path, name=f"delete_{noun}", responses=_WRITE_REFUSALS | _NO_SCOPE)
+    def delete_scope(name: str, response: Response, if_match: IfMatch = None) -> Saved:
+        """Remove the scope from the file. No deploy deletes a namespace or its workloads."""
+        old = writer.expected(if_match)
+        existing(old, name)
+        return writer.save(old, [Edit(op="remove", path=[section, name])], response)

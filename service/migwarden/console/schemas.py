@@ -1,0 +1,184 @@
+"""What the API takes and gives. The descriptions here are those of the OpenAPI document."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from migwarden.admission.review import Violation
+from migwarden.console.editing.edits import Edit
+from migwarden.policy.model import Policy
+from migwarden.policy.problems import Problem
+from migwarden.policy.values import NamespaceName
+from migwarden.reports.denials import Denial
+from migwarden.reports.explain import Explanation
+from migwarden.reports.findings import TITLES, Finding
+from migwarden.reports.usage import NamespaceUsage, Usage
+
+# Each edit copies its section. A larger change sets a whole section in one edit.
+MAX_EDITS = 5000
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class PolicyProblem(Body):
+    severity: Literal["error", "warning"]
+    message: str
+    path: list[str | int]
+    other: list[str | int]
+    """The other half of a conflict, or empty."""
+    line: int | None
+    """In the file as it would be saved."""
+
+    @classmethod
+    def each_of(cls, problems: Iterable[Problem]) -> list["PolicyProblem"]:
+        return [
+            cls(severity=each.severity, message=each.message, path=[*each.path], other=[*each.other], line=each.line)
+            for each in problems
+        ]
+
+
+class Refusal(Body):
+    """Why nothing was done."""
+
+    detail: str
+    problems: list[PolicyProblem] = []
+
+
+class PolicyDocument(Body):
+    file: str
+    etag: str
+    policy: SkipValidation[Policy]
+    """Only the keys that the file sets, with quantities spelled as Kubernetes would."""
+    problems: list[PolicyProblem]
+
+
+class Change(Body):
+    edits: list[Edit] = Field(max_length=MAX_EDITS)
+    """Applied in order, then validated and saved as one."""
+
+
+class Saved(Body):
+    etag: str
+    diff: str
+    problems: list[PolicyProblem]
+    """The new file's warnings."""
+
+
+class ClusterState(Body):
+    error: str | None = None
+    """Why there is no live data."""
+    server: str | None = None
+    runs_this_policy: bool | None = None
+    """null if that cannot be seen."""
+    deployed: bool | None = None
+    unseen: list[str] = []
+    """The resources that RBAC forbids you to read."""
+
+
+class FindingGroup(Body):
+    code: str
+    title: str
+    findings: list[Finding]
+
+    @classmethod
+    def each_of(cls, findings: Iterable[Finding]) -> list["FindingGroup"]:
+        groups = groupby(findings, lambda each: each.code)
+        return [cls(code=code, title=TITLES[code], findings=list(own)) for code, own in groups]
+
+
+class Preview(Body):
+    valid: bool
+    diff: str
+    problems: list[PolicyProblem]
+    cluster: ClusterState | None = None
+    impact: list[FindingGroup] | None = None
+    """What only the changed policy would find, gravest first. null without a cluster, or if it is not valid."""
+
+
+class Rung(Body):
+    """A PriorityClass."""
+
+    name: str
+    tier: str | None
+    """null for a GPU class."""
+    priority: int
+    preempts: bool
+    description: str | None
+    namespaces: int
+
+
+class NamespaceRow(Body):
+    name: str
+    project: bool
+    tier: str | None
+    department: str | None
+    observe: bool
+    closed: bool
+    """Whether only granted GPUs are allowed."""
+
+
+class Overview(Body):
+    cluster: ClusterState | None
+    usage: Usage
+    classes: list[Rung]
+    namespaces: list[NamespaceRow]
+    audit: list[FindingGroup] | None
+    """null without a cluster."""
+
+
+class QuotaUse(Body):
+    quota: str
+    key: str
+    used: str
+    hard: str
+
+
+class NamespaceReport(Body):
+    cluster: ClusterState | None
+    exists: bool | None
+    effective: Explanation
+    usage: list[NamespaceUsage]
+    quotas: list[QuotaUse]
+    """What the namespace's live quotas count, GPUs aside."""
+    denials: list[Denial] | None
+    """Newest first. null if Events cannot be read."""
+    audit: list[FindingGroup] | None
+
+
+class Inherited(Body):
+    path: list[str]
+    value: Any
+    scope: str
+
+
+class Trial(Body):
+    manifests: str
+    """YAML or JSON."""
+    namespace: NamespaceName = "default"
+    """For objects that name none."""
+    edits: list[Edit] = Field([], max_length=MAX_EDITS)
+    """Judge by the policy as it would be after these. Nothing is saved."""
+
+
+class Verdict(Body):
+    kind: str
+    name: str
+    namespace: str
+    allowed: bool
+    violations: list[Violation]
+    warnings: list[str]
+    changes: list[str]
+    pod: dict[str, Any] | None
+    """As it would be stored."""
+    diff: str
+    """From the pod as Kubernetes alone would store it."""
+
+
+class Verdicts(Body):
+    cluster: ClusterState | None
+    verdicts: list[Verdict]
+    notes: list[str]

@@ -1,0 +1,64 @@
+// Fields for maps whose keys the user chooses: GPU counts, quotas and labels.
+
+import { focusKey, h, newId } from "../dom.js";
+import { button } from "../parts.js";
+import { profile } from "../words.js";
+
+const row = (name, slot, last) => h("div.entry", h("span.path", name), slot, h("span.note", last));
+
+function adder(form, path, noun, suggestions, add) {
+  const list = h("datalist", { id: newId() }, suggestions.map((value) => h("option", { value })));
+  const input = h("input", { list: list.id, "aria-label": `New ${noun}`, placeholder: `Add a ${noun}`, "data-key": `add ${path}` });
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (!input.value.trim()) return input.focus();
+    const key = add(input.value.trim());
+    await form.redraw();
+    focusKey(document, JSON.stringify([...path, key]));
+    document.activeElement.select?.();
+  };
+  return h("form.entry", { onsubmit }, input, h("span", h("button.button", { "aria-label": `Add ${noun}` }, "Add")), list);
+}
+
+function remover(form, path, key, keep) {
+  const remove = async () => {
+    form.set([...path, key], undefined, keep);
+    await form.redraw();
+    focusKey(document, `add ${path}`);
+  };
+  return button("Remove", remove, "quiet", { "aria-label": `Remove ${key}` });
+}
+
+/** The map's own key for a profile, which has several spellings. */
+export const keyFor = (counts, name) => Object.keys(counts ?? {}).find((key) => profile(key) === profile(name)) ?? name;
+
+/** GPU counts, which a narrower scope replaces whole. `alsoAt` names where else a count's problems are reported. */
+export function gpuCounts(form, path, noun, profiles, { keep = path.length, alsoAt } = {}) {
+  const counts = form.get(path) ?? {};
+  const add = (name) => {
+    const key = keyFor(counts, name);
+    if (!Object.hasOwn(counts, key)) form.set([...path, key], 1);
+    return key;
+  };
+  const entry = (key) =>
+    row(key, form.input([...path, key], `${key} ${noun}`, { numeric: true, also: alsoAt?.(key) }), remover(form, path, key, keep));
+  const unused = profiles.filter((name) => !Object.hasOwn(counts, keyFor(counts, name)));
+  return h("div.entries", Object.keys(counts).map(entry), adder(form, path, `profile for the ${noun}`, unused, add));
+}
+
+/** A map that merges with wider scopes key by key. */
+export function mergedMap(form, path, noun, suggestions, read) {
+  const own = form.get(path) ?? {};
+  const keys = [...new Set([...form.inheritedKeys(path), ...Object.keys(own)])];
+  const add = (key) => {
+    if (!keys.includes(key)) form.set([...path, key], "");
+    return key;
+  };
+  const entry = (key) => {
+    const inherited = form.inherited([...path, key]);
+    const last = inherited ? `${inherited.value} in ${inherited.scope}` : remover(form, path, key);
+    return row(key, form.input([...path, key], `${noun} ${key}`, { read }), last);
+  };
+  const unused = suggestions.filter((key) => !keys.includes(key));
+  return form.slot(path, h("div.entries", keys.map(entry), adder(form, path, noun, unused, add)));
+}

@@ -1,0 +1,85 @@
+// Draws the page that the address names.
+
+import { takeToken } from "./api.js";
+import { fill, h } from "./dom.js";
+import { draft } from "./draft.js";
+import { button, failure, heading, redraw } from "./parts.js";
+import { count } from "./words.js";
+import { apiPage } from "./pages/api.js";
+import { editPage, newProjectPage } from "./pages/edit.js";
+import { namespacePage } from "./pages/namespace.js";
+import { overviewPage } from "./pages/overview.js";
+import { reviewPage } from "./pages/review.js";
+import { tryPage } from "./pages/try.js";
+
+const PAGES = new Map([
+  ["overview", overviewPage],
+  ["namespace", namespacePage],
+  ["try", tryPage],
+  ["edit", editPage],
+  ["new", newProjectPage],
+  ["review", reviewPage],
+  ["api", apiPage],
+]);
+const main = document.getElementById("main");
+let visit = null;
+
+const pageName = () => location.hash.split("/")[1] || "overview";
+
+async function show(event) {
+  takeToken();
+  visit?.abort();
+  const { signal } = (visit = new AbortController());
+  for (const link of document.querySelectorAll("nav [data-pages]")) {
+    link.ariaCurrent = link.dataset.pages.split(" ").includes(pageName()) ? "page" : null;
+  }
+  main.ariaBusy = "true";
+  let content;
+  try {
+    await draft.load();
+    const parts = location.hash.split("/").slice(2).map(decodeURIComponent);
+    content = await (PAGES.get(pageName()) ?? missingPage)(parts, signal);
+  } catch (error) {
+    const title = error.status === 401 ? "Open the printed address" : "This page cannot be shown";
+    content = [heading(title, null, button("Try again", redraw)), failure(error)];
+  }
+  if (signal.aborted) return;
+  fill(main, content).ariaBusy = null;
+  const file = fill(document.getElementById("file"), draft.file?.file.split(/[\\/]/).at(-1));
+  file.title = draft.file?.file ?? "";
+  showDraft();
+  if (event) {
+    scrollTo(0, 0);
+    (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  }
+}
+
+const missingPage = () => heading("There is no such page", h("a", { href: "#/" }, "Go to the overview"));
+
+const draftBar = document.getElementById("draft");
+const draftCount = h("strong", { role: "status" });
+// Built once: leaving a field redraws the count, and must not take a button from under the pointer.
+fill(draftBar, draftCount, button("Discard", discard), h("a.button.primary", { href: "#/review" }, "Review and save"));
+
+function showDraft() {
+  draftBar.hidden = !draft.edits.length || pageName() === "review";
+  fill(draftCount, count(draft.edits.length, "unsaved change"));
+}
+
+function discard() {
+  if (!confirm(`Discard ${count(draft.edits.length, "unsaved change")}?`)) return;
+  draft.discard();
+  redraw();
+}
+
+addEventListener("hashchange", show);
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+draft.addEventListener("change", showDraft);
+document.getElementById("skip").addEventListener("click", () => main.focus());
+show();

@@ -1,0 +1,116 @@
+import { get } from "../api.js";
+import { address, fill, h } from "../dom.js";
+import * as parts from "../parts.js";
+import { ago, spelled } from "../words.js";
+
+const { badge, card, empty } = parts;
+
+const GROUPS = { quota: "Quota", limitRange: "Container limits", workloads: "Workloads" };
+
+export async function namespacePage([name = ""]) {
+  const page = h("div");
+  const path = `namespaces/${encodeURIComponent(name)}`;
+  const fromFile = get(`${path}?live=false`);
+  const live = get(path).catch((error) => error);
+  fill(page, content(await fromFile));
+  live.then((result) => fill(page, result instanceof Error ? parts.failure(result) : content(result)));
+  return page;
+}
+
+function content(report) {
+  const { namespace, project, tier, department, excluded, values, exceptions, notes } = report.effective;
+  const observes = values.some((each) => each.key === "mode" && each.value === "observe");
+  const facts = h(
+    "div.wrap",
+    badge(project ? "project" : "namespace", "good"),
+    tier && badge(`tier ${tier}`),
+    department && badge(`department ${department}`),
+    observes && badge("observe: nothing is refused", "warn"),
+    parts.clusterState(report.cluster),
+  );
+  const actions = [
+    h("a.button", { href: address("try", namespace) }, "Try a manifest"),
+    project && h("a.button.primary", { href: address("edit", "projects", namespace) }, "Edit"),
+    !project && !excluded && h("a.button", { href: address("new", namespace, tier ?? "") }, "Make it a project"),
+  ];
+  const missing = report.exists === false ? ["The cluster has no such namespace."] : [];
+  return [
+    parts.heading(namespace, facts, actions),
+    [...missing, ...notes].map((note) => parts.notice("plain", note)),
+    h(
+      "div.columns.even",
+      h(
+        "div.stack",
+        card("GPUs", null, gpus(report)),
+        report.quotas.length > 0 && card("Quota in use", null, quotas(report.quotas)),
+        card("Recent denials", "from Events", denials(report)),
+        report.audit?.length > 0 && card("Audit", null, parts.findings(report.audit)),
+        exceptions.length > 0 && card("Exceptions", null, h("ul.rows", exceptions.map(exception))),
+      ),
+      !excluded && card("Effective policy", "each value with the scope that sets it", effective(values, namespace)),
+    ),
+  ];
+}
+
+function gpus({ usage }) {
+  if (!usage.length) return empty("No GPU is granted or known to be in use.");
+  return h("div.body", usage.map((row) => parts.meter(row.resource, row)));
+}
+
+function quotas(rows) {
+  return parts.table(
+    ["Resource", "Used", "Limit"],
+    rows.map((row) => [h("span.path", row.key), row.used, row.hard]),
+  );
+}
+
+function denials({ cluster, denials }) {
+  if (!cluster) return parts.loading("Reading the cluster…");
+  if (!denials) return empty(cluster.error ? "Denials need a cluster." : "You may not read this namespace's Events.");
+  if (!denials.length) return empty("Nothing was denied for as long as the cluster keeps Events.");
+  const row = (each) =>
+    h(
+      "li",
+      h(
+        "div.subject.spread",
+        h("span", h("span.muted", each.kind), " ", each.name, " ", each.count > 1 && badge(`${each.count} times`)),
+        h("time.muted", { datetime: each.time, title: new Date(each.time).toLocaleString() }, ago(each.time)),
+      ),
+      parts.violations(each.violations),
+    );
+  return parts.paged(denials, 5, (shown) => h("ul.rows", shown.map(row)));
+}
+
+function exception({ rule, match_labels: labels, until, reason, expired }) {
+  const pods = Object.keys(labels).length ? ["pods labelled ", h("code", spelled(labels))] : "every pod";
+  return h(
+    "li",
+    h(
+      "div.subject.spread",
+      h("span", "Lifts ", h("code", rule), " for ", pods),
+      badge(`${expired ? "ended" : "until"} ${until}`, expired ? "plain" : "warn"),
+    ),
+    h("div.message", reason),
+  );
+}
+
+function effective(values, namespace) {
+  const groups = Map.groupBy(values, (each) => GROUPS[each.key.split(".")[0]] ?? "General");
+  const row = ({ key, value, scope, locked }, title) => {
+    const [section, ...name] = scope.split(".");
+    const href = parts.formAddress(name.length ? [section, name.join(".")] : [section]);
+    const tone = scope === `projects.${namespace}` ? "good" : "plain";
+    return h(
+      "tr",
+      h("th.path", { scope: "row" }, title === "General" ? key : key.slice(key.indexOf(".") + 1)),
+      h("td", h("span.message", spelled(value)), " ", locked && badge("locked", "warn")),
+      h("td", href ? h(`a.badge.${tone}`, { href }, scope) : badge(scope)),
+    );
+  };
+  return h(
+    "table.effective",
+    [...groups].map(([title, rows]) =>
+      h("tbody", h("tr.caption", h("th", { colspan: 3, scope: "rowgroup" }, title)), rows.map((each) => row(each, title))),
+    ),
+  );
+}

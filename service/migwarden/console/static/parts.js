@@ -1,0 +1,160 @@
+// Pieces that several pages show.
+
+import { address, fill, h } from "./dom.js";
+import { draft } from "./draft.js";
+import { count, dotted, profile } from "./words.js";
+
+export const button = (label, onclick, kind = "plain", attributes = {}) =>
+  h(`button.button.${kind}`, { type: "button", onclick, ...attributes }, label);
+export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
+export const empty = (...text) => h("p.empty", text);
+export const loading = (text) => h("p.empty.loading", text);
+export const redraw = () => dispatchEvent(new HashChangeEvent("hashchange"));
+
+export function heading(title, lead, ...actions) {
+  document.title = `${title} · migwarden`;
+  return h("div.heading", h("div", h("h1", title), h("div.lead", lead)), h("div.actions", actions));
+}
+
+export function card(title, aside, ...body) {
+  return h("section.card", { "aria-label": title }, h("header", h("h2", title), h("div.aside", aside)), body);
+}
+
+export function notice(tone, title, ...body) {
+  const role = tone === "bad" ? "alert" : "status";
+  return h(`div.notice.${tone}`, { role }, h("strong", title), body.length > 0 && h("div", body));
+}
+
+export function table(columns, rows, kind = "plain") {
+  const head = h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name))));
+  const cells = (row) => row.map((cell, index) => h("td", { "data-column": columns[index] }, cell));
+  return h(`table.${kind}`, head, h("tbody", rows.map((row) => h("tr", cells(row)))));
+}
+
+/** Long lists come a page at a time. `draw` is given the items to show, and the position of the first new one. */
+export function paged(items, size, draw) {
+  const box = h("div", { tabindex: -1 });
+  const show = (shown) => {
+    const more = () => {
+      show(shown + size * 4);
+      (box.querySelector(":scope > .more button") ?? box).focus({ preventScroll: true });
+    };
+    const rest = items.length - shown;
+    return fill(box, draw(items.slice(0, shown)), rest > 0 && h("div.more", button(`Show more (${rest} left)`, more)));
+  };
+  return show(size);
+}
+
+/** Whether the cluster runs the file's policy. */
+export function clusterState(cluster) {
+  const state = (tone, text, more) => h("span.state", h(`span.dot.${tone}`), h("strong", text), h("span", more));
+  if (!cluster) return state("plain", "Reading the cluster…");
+  if (cluster.error) return state("plain", "Showing the file alone.", cluster.error);
+  if (cluster.runs_this_policy === null) return state("plain", "You may not see which policy runs.", cluster.server);
+  if (cluster.runs_this_policy) return state("good", "The cluster runs this policy.", cluster.server);
+  const text = cluster.deployed ? "The cluster runs another policy." : "No policy is deployed.";
+  return state("warn", text, ["Deploy this one with ", h("code", "pulumi up"), "."]);
+}
+
+export const legend = (limit) =>
+  h("span.legend", [["used", "used"], ["granted", "granted"], ["limit", limit]].map(([kind, name]) => h(`span.${kind}`, name)));
+
+/** One bar: what is used and granted, against a limit that either may exceed. null is unknown. */
+export function meter(resource, { used, granted, limit = null, pending }, limitName) {
+  const scale = Math.max(used ?? 0, granted ?? 0, limit ?? 0, 1);
+  const layer = (kind, amount) => {
+    const element = h(`span.${kind}`);
+    element.style.width = `${(100 * (amount ?? 0)) / scale}%`;
+    return element;
+  };
+  const excess = limit !== null && granted > limit;
+  const overused = granted !== null && used > granted;
+  const figure = (amount, name, tone) => amount != null && h(`span.${tone ? "warn" : "plain"}`, h("b", amount), ` ${name}`);
+  return h(
+    "div.meter",
+    h("span.profile", { title: resource }, profile(resource)),
+    h(
+      "span.bar",
+      { "aria-hidden": "true" },
+      layer("limit", limit),
+      layer("granted", granted),
+      layer("used", used),
+      excess && layer("excess", limit),
+    ),
+    h(
+      "span.figures",
+      figure(used, pending ? `used (${pending} pending)` : "used", overused),
+      figure(granted, "granted", excess),
+      figure(limit, limitName),
+    ),
+  );
+}
+
+const MILD = new Set(["unseen", "would-change", "pod-unmodified"]);
+const GRAVE = new Set(["service-down", "drift", "pod-breaks-policy", "over-quota"]);
+export const toneOf = (code) => (GRAVE.has(code) ? "bad" : MILD.has(code) ? "plain" : "warn");
+
+export function findings(groups) {
+  return groups.map((group, index) =>
+    h(
+      "details.findings",
+      { open: index === 0 || (toneOf(group.code) === "bad" && group.findings.length <= 3) },
+      h("summary", h("span", group.title), badge(group.findings.length, toneOf(group.code))),
+      paged(group.findings, 5, (shown) => h("ul.rows", shown.map(finding))),
+    ),
+  );
+}
+
+function finding({ kind, namespace, name, message }) {
+  const home = kind === "Namespace" ? name : namespace;
+  const link = home && h("a", { href: address("namespace", home) }, home);
+  const subject = kind === "Namespace" ? link : [link, home && " / ", name];
+  return h("li", kind !== "" && h("div.subject", h("span.muted", kind), " ", subject), h("div.message", message));
+}
+
+export function violations(list) {
+  return list.map((each) => h("div.violation", h("code", each.code), h("span.message", each.message)));
+}
+
+/** The form that holds a path of the policy, if one does. */
+export function formAddress(path) {
+  if (path[0] === "cluster") return address("edit", "cluster");
+  const exists = ["tiers", "departments", "projects"].includes(path[0]) && path.length > 1 && draft.get(path.slice(0, 2));
+  return exists ? address("edit", path[0], path[1]) : null;
+}
+
+export function pathLink(path) {
+  const href = formAddress(path);
+  return href ? h("a.path", { href }, dotted(path)) : h("span.path", dotted(path));
+}
+
+export function problems(list) {
+  const row = (each) =>
+    h("li", h("div.subject", pathLink(each.path), each.line && h("span.muted", ` line ${each.line}`)), h("div.message", each.message));
+  return paged(list, 10, (shown) => h("ul.rows", shown.map(row)));
+}
+
+export function diff(text, label) {
+  const kinds = { "+": "added", "-": "removed", "@": "hunk" };
+  const lines = text.split("\n").slice(2, -1).map((line) => line.replace(/\r$/, ""));
+  const row = (line) => h(`div.${kinds[line[0]] ?? "context"}`, line);
+  return paged(lines, 400, (shown) => h("div.diff", { role: "group", "aria-label": label }, shown.map(row)));
+}
+
+export function failure(error) {
+  return notice("bad", error.message, ...(error.problems?.length ? [problems(error.problems)] : []));
+}
+
+export function staleNotice() {
+  const rebase = async () => {
+    // A file that has since broken is reported by the redrawn page.
+    await draft.load().then(() => draft.rebase(), () => {});
+    redraw();
+  };
+  return notice(
+    "warn",
+    "The policy file has changed since you began, so nothing can be saved yet.",
+    h("p", `Carry your ${count(draft.edits.length, "change")} over to the new file and review its diff, or discard them.`),
+    button("Carry my changes over", rebase),
+  );
+}

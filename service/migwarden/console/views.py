@@ -1,0 +1,83 @@
+"""The reports, put together for the console's pages."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from migwarden.console.live import Reading
+from migwarden.console.schemas import FindingGroup, Inherited, NamespaceReport, NamespaceRow, Overview, QuotaUse, Rung
+from migwarden.policy import gpus
+from migwarden.policy.effective import Resolver
+from migwarden.reports.audit import audit
+from migwarden.reports.denials import Denial
+from migwarden.reports.explain import explain
+from migwarden.reports.usage import usage
+
+
+def overview(resolver: Resolver, reading: Reading) -> Overview:
+    rows = [
+        NamespaceRow(
+            name=name,
+            project=effective.project is not None,
+            tier=effective.tier,
+            department=effective.department,
+            observe=effective.observe,
+            closed=effective.gpus is not None,
+        )
+        for name, effective in reading.snapshot.governed(resolver).items()
+    ]
+    return Overview(
+        cluster=reading.state,
+        usage=usage(reading.snapshot, resolver),
+        classes=sorted(_rungs(resolver, Counter(row.tier for row in rows)), key=lambda rung: -rung.priority),
+        namespaces=sorted(rows, key=lambda row: not row.project),
+        audit=FindingGroup.each_of(audit(reading.snapshot, resolver)) if reading.answered else None,
+    )
+
+
+def _rungs(resolver: Resolver, members: Counter[str | None]) -> Iterator[Rung]:
+    policy = resolver.policy
+    for name, tier in policy.tiers.items():
+        if given := resolver.tier(name).tier_class:
+            yield Rung(
+                name=given.name,
+                tier=name,
+                priority=given.value,
+                preempts=given.preempts,
+                description=tier.description,
+                namespaces=members[name],
+            )
+    declared = (policy.cluster.gpu_class, *(tier.gpu_class for tier in policy.tiers.values()))
+    for name, priority in {each.name: each.priority for each in declared if each}.items():
+        yield Rung(name=name, tier=None, priority=priority, preempts=True, description=None, namespaces=0)
+
+
+def namespace(name: str, resolver: Resolver, reading: Reading, denials: list[Denial] | None) -> NamespaceReport:
+    seen = reading.snapshot
+    findings = audit(seen, resolver) if reading.answered else []
+    own = (each for each in findings if each.namespace == name or each.kind == "Namespace" or each.code == "unseen")
+    return NamespaceReport(
+        cluster=reading.state,
+        exists=name in seen.namespaces if seen.sees("namespaces") else None,
+        effective=explain(resolver, name, seen.labels(name)),
+        usage=usage(seen, resolver).namespaces,
+        quotas=[
+            QuotaUse(quota=quota.metadata.name, key=key, used=quota.status.used.get(key, "0"), hard=hard)
+            for quota in seen.quotas.get(name, ())
+            for key, hard in quota.status.hard.items()
+            if not gpus.is_gpu(key.removeprefix("requests.")) and not key.endswith(gpus.DEVICE_CLASS_SUFFIX)
+        ],
+        denials=denials,
+        audit=FindingGroup.each_of(own) if reading.answered else None,
+    )
+
+
+def inherited(resolver: Resolver, section: str, tier: str | None, department: str | None) -> list[Inherited]:
+    if section == "cluster":
+        return []
+    if section == "projects":
+        known = (each for each in (tier, resolver.policy.cluster.default_tier) if each in resolver.policy.tiers)
+        settings = resolver.layer(next(known, None), department).settings
+    else:
+        # The cluster's limitRange serves only namespaces without a tier.
+        settings = {path: each for path, each in resolver.layer(None, None).settings.items() if path[0] != "limitRange"}
+    return [Inherited(path=[*path], value=each.value, scope=".".join(each.scope)) for path, each in settings.items()]
