@@ -16,7 +16,7 @@ RUN stdlib="$(python -B -c 'import sysconfig; print(sysconfig.get_path("stdlib")
 COPY migwarden /opt/migwarden/lib/migwarden
 RUN python -B -m compileall -q --invalidation-mode checked-hash /opt/migwarden/lib/migwarden \
  && mkdir /opt/migwarden/bin \
- && printf '#!/bin/sh\nexec python -P -m migwarden "$@"\n' >/opt/migwarden/bin/migwarden \
+ && printf '#!/bin/sh\nexec python -P -S -m migwarden "$@"\n' >/opt/migwarden/bin/migwarden \
  && chmod +x /opt/migwarden/bin/migwarden \
  && chmod -R a+rX /opt/migwarden/lib/migwarden
 
