@@ -1,0 +1,65 @@
+"""`migwarden render`, without a cluster."""
+
+import json
+
+import pytest
+import yaml
+
+from migwarden.errors import UserError
+from migwarden.render.yaml_text import as_yaml
+from tests.deploy.scenario import IMAGE, SMALL, policy, render
+
+POLICY = policy({"lab": [SMALL]})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--image", ""], "`image` must name the service's image"),
+        (["--request", "cpu"], '--request takes KEY=VALUE, once for each key, not "cpu"'),
+        (["--limit", "memory=1Gi", "--limit", "memory=2Gi"], "once for each key"),
+        (["--toleration", ":NoSchedule"], "--toleration takes a taint"),
+        (["--toleration", "a:Never"], "'NoSchedule', 'PreferNoSchedule' or 'NoExecute'"),
+        (["--affinity", "{"], "--affinity takes JSON"),
+        (["--affinity", "[]"], "`affinity`: "),
+    ],
+)
+def test_a_bad_option_is_named(tmp_path, options, message):
+    with pytest.raises(UserError) as refusal:
+        render(tmp_path, POLICY, "--image", IMAGE, *options)
+    assert message in str(refusal.value)
+
+
+def test_the_yaml_is_in_the_order_of_its_stages_and_sync_waves(tmp_path):
+    objects = list(yaml.safe_load_all(render(tmp_path, POLICY, "--image", IMAGE)))
+    places = [
+        (
+            each["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"],
+            each["metadata"]["labels"]["migwarden.io/stage"],
+        )
+        for each in objects
+    ]
+    assert places == sorted(places)
+    waves = [("0", "service"), ("1", "service"), ("2", "service"), ("3", "projects"), ("4", "registrations")]
+    assert list(dict.fromkeys(places)) == waves
+    assert [each["metadata"]["name"] for each in objects if each["kind"] == "Namespace"] == ["migwarden-system"]
+
+
+@pytest.mark.parametrize("text", ["1e3", "-1e3", "+0o7", ".5e3", "y", "N"])
+def test_text_that_kubectl_would_retype_is_quoted(text):
+    assert as_yaml([{"key": text}]) == f'---\nkey: "{text}"\n'
+
+
+def test_the_module_has_no_provider_block_and_no_more_blocks_for_more_projects(tmp_path):
+    def module(count):
+        text = policy({f"team-{number}": [SMALL] for number in range(count)})
+        return json.loads(render(tmp_path, text, "--image", IMAGE, "--format", "terraform"))
+
+    def graph(of):
+        blocks = ((kind, name, block) for kind, named in of["resource"].items() for name, block in named.items())
+        return {(kind, name): block.get("depends_on") for kind, name, block in blocks}
+
+    small, large = module(1), module(200)
+    assert large.keys() == {"//", "terraform", "resource", "output"}
+    assert graph(large) == graph(small)
+    assert len(large["resource"]["kubernetes_resource_quota_v1"]["project"]["for_each"]) == 200
