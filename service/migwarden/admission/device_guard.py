@@ -11,6 +11,8 @@ from migwarden.admission.pod import Container, Variable
 from migwarden.admission.review import Review, Violation
 from migwarden.policy.gpus import NO_DEVICES, VISIBLE_DEVICES
 
+_VOID = Variable(VISIBLE_DEVICES, "void")
+
 
 def _holds(review: Review) -> bool:
     return review.effective.device_guard and not review.is_lifted("deviceGuard")
@@ -22,11 +24,19 @@ def mutate(review: Review, edit: Edit) -> None:
         return
     for path, container in edit.containers():
         if review.gpus and totals.container_gpus(container):
-            continue
-        if VISIBLE_DEVICES not in [variable.name for variable in container.env]:
-            edit.append(f"{path}/env", container.env, {"name": VISIBLE_DEVICES, "value": "void"})
-            container.env.append(Variable(VISIBLE_DEVICES, "void"))
+            _take_back_void(review, edit, path, container)
+        elif VISIBLE_DEVICES not in [variable.name for variable in container.env]:
+            edit.append(f"{path}/env", container.env, {"name": _VOID.name, "value": _VOID.value})
+            container.env.append(_VOID)
             edit.note(f"{container.name}: {VISIBLE_DEVICES}=void", review.effective.scope_of("gpus"))
+
+
+def _take_back_void(review: Review, edit: Edit, path: str, container: Container) -> None:
+    """A later webhook, or whoever copied the pod, has added a GPU, which our own `void` would hide."""
+    if _VOID in container.env and edit.was_noted(f"{container.name}: {VISIBLE_DEVICES}=void"):
+        edit.patch.append({"op": "remove", "path": f"{path}/env/{container.env.index(_VOID)}"})
+        container.env.remove(_VOID)
+        edit.note(f"{container.name}: {VISIBLE_DEVICES} removed", review.effective.scope_of("gpus"))
 
 
 def violations(review: Review, containers: Iterable[Container]) -> Iterator[Violation]:

@@ -1,6 +1,6 @@
 """Changes to a pod, made to the decoded pod and written down as a JSON Patch.
 
-A patch holds only `add`, which also overwrites: `replace` or `remove` of an absent key would fail all of it.
+Values are set by `add`, which also overwrites: a `replace` of an absent key would fail the whole patch.
 """
 
 from typing import Any, Literal
@@ -41,6 +41,14 @@ class Edit:
     def note(self, change: str, scope: str) -> None:
         self.changes.append(f"{change} ({scope})")
 
+    def was_noted(self, change: str) -> bool:
+        """Whether an earlier pass made this change."""
+        return any(each.startswith(f"{change} (") for each in self._earlier_changes())
+
+    def _earlier_changes(self) -> list[str]:
+        earlier = self.pod.metadata.annotations.get(names.CHANGES_ANNOTATION)
+        return earlier.split("; ") if earlier else []
+
     def set_metadata(self, field: Literal["labels", "annotations"], key: str, value: str) -> None:
         present: dict[str, str] = getattr(self.pod.metadata, field)
         if present:
@@ -75,8 +83,7 @@ class Edit:
             self._write_amounts(path, owner, before)
         if self.changes:
             # A later webhook's sidecar brings the pod back, and the first pass stays on record.
-            earlier = self.pod.metadata.annotations.get(names.CHANGES_ANNOTATION)
-            changes = dict.fromkeys(earlier.split("; ") + self.changes) if earlier else self.changes
+            changes = dict.fromkeys(self._earlier_changes() + self.changes)
             self.set_metadata("annotations", names.CHANGES_ANNOTATION, "; ".join(changes))
 
     def _write_amounts(self, path: str, owner: Container | Spec, before: Resources | None) -> None:

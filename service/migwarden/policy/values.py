@@ -39,7 +39,7 @@ _ENDS = "and start and end with a letter or digit"
 namespace_name = _named(_DNS_LABEL, 63, f'lower-case letters, digits and "-", {_ENDS}')
 scope_name = _named(_DNS_NAME, 63, f'lower-case letters, digits, "-" and ".", {_ENDS}')
 object_name = _named(_DNS_NAME, 253, f'lower-case letters, digits, "-" and ".", {_ENDS}')
-_label_key = _named(
+label_key = _named(
     _LABEL_KEY, 253, f'characters: an optional domain and "/", then 63 letters, digits or "-_.", {_ENDS}'
 )
 _label_value = _named(f"(?:{_LABEL_WORD})?", 63, f'letters, digits, "-", "_" and ".", {_ENDS}')
@@ -106,7 +106,7 @@ def _quota_key(key: str) -> str:
     if key.endswith(gpus.DEVICE_CLASS_SUFFIX):
         raise ValueError("DRA devices are granted under `deviceClasses`, not `quota`")
     if "/" in key or key.startswith(("hugepages-", "requests.hugepages-")):
-        return _label_key(key)
+        return label_key(key)
     if key not in _QUOTA_AMOUNTS and key not in _QUOTA_COUNTS:
         raise ValueError(unknown("quota key", key, _QUOTA_AMOUNTS + _QUOTA_COUNTS))
     return key
@@ -127,7 +127,7 @@ ObjectName = Annotated[str, AfterValidator(object_name)]
 DeviceClass = Annotated[
     str, AfterValidator(_named(_DNS_NAME, 200, f'lower-case letters, digits, "-" and ".", {_ENDS}'))
 ]
-LabelKey = Annotated[str, AfterValidator(_label_key)]
+LabelKey = Annotated[str, AfterValidator(label_key)]
 LabelValue = Annotated[
     str,
     BeforeValidator(_scalar_as_text),

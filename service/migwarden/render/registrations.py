@@ -76,6 +76,10 @@ def _fail_closed(resolver: Resolver) -> Iterator[Object]:
     for number, (terms, projects) in enumerate(enforced):
         selector = [_expression(_NAME_LABEL, "In", projects)]
         yield _closed(f"projects-{number}", names.VALIDATE_PROJECT_PATH, selector, terms)
+    if any(groups) or not all(scope.observe for scope in resolver.label_scopes()):
+        # It matches nothing, but has its caBundle by the time that a deploy needs one more group.
+        nowhere = [{"key": _NAME_LABEL, "operator": "DoesNotExist"}]
+        yield _closed(f"projects-{sum(map(bool, groups))}", names.VALIDATE_PROJECT_PATH, nowhere, frozenset({"false"}))
 
 
 def _closed(name: str, path: str, selector: list[Object], terms: Condition) -> Object:

@@ -50,7 +50,7 @@ class KeyPair:
         return now < self.expires
 
 
-def generate(now: datetime, lifetime: timedelta = LIFETIME) -> KeyPair:
+def generate(now: datetime, host: str = HOST) -> KeyPair:
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     # Two CAs are trusted during a renewal, so each has a name of its own.
     issuer = _name(f"{names.SERVICE} CA {x509.random_serial_number():x}"[:32])
@@ -64,7 +64,7 @@ def generate(now: datetime, lifetime: timedelta = LIFETIME) -> KeyPair:
                 subject_key.public_key(),
                 x509.random_serial_number(),
                 now - _CLOCK_SKEW,
-                now + lifetime,
+                now + LIFETIME,
             )
             .add_extension(x509.BasicConstraints(ca=ca, path_length=0 if ca else None), critical=True)
             .add_extension(usage, critical=True)
@@ -76,8 +76,8 @@ def generate(now: datetime, lifetime: timedelta = LIFETIME) -> KeyPair:
 
     authority = start(issuer, authority_key, ca=True).sign(authority_key, hashes.SHA256())
     certificate = (
-        start(_name(HOST), key, ca=False)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), critical=False)
+        start(_name(host), key, ca=False)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .sign(authority_key, hashes.SHA256())
     )

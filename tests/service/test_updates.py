@@ -1,0 +1,129 @@
+import json
+
+import pytest
+
+from migwarden import names
+from tests.builders import GPU, SMALL, container, pod
+from tests.cases import ALL_DEVICES, codes_in
+from tests.service.probes import connect, existing, metric, post, review, service_down
+
+TEAM = {"team": "a"}
+# A fake node cannot resize a running pod.
+PENDING = {"schedulerName": "none"}
+
+
+def resize(sandbox, created, memory):
+    patch = [{"op": "add", "path": "/spec/containers/0/resources/requests/memory", "value": memory}]
+    return sandbox.api.patch(created, patch, subresource="resize")
+
+
+def change_image(sandbox, created, image):
+    return sandbox.api.patch(created, [{"op": "add", "path": "/spec/containers/0/image", "value": image}])
+
+
+def debug(sandbox, created, **fields):
+    patch = {"spec": {"ephemeralContainers": [container("debug", **fields)]}}
+    return sandbox.api.patch(created, patch, subresource="ephemeralcontainers", dry_run=True)
+
+
+def test_a_resize_is_held_to_the_rules(research):
+    with existing(research, pod(namespace="vision", kind="training", **PENDING)) as created:
+        assert codes_in(resize(research, created, "512Mi").message) == ["workload-min"]
+        assert resize(research, created, "1536Mi").ok
+
+
+def test_an_image_change_and_an_ephemeral_container_are_held_to_the_rules(rules):
+    with existing(rules, pod(namespace="lab", labels=TEAM)) as created:
+        assert codes_in(change_image(rules, created, "elsewhere.example/x").message) == ["image-not-allowed"]
+        assert change_image(rules, created, "lab.example/x").ok
+        assert codes_in(debug(rules, created, image="elsewhere.example/x").message) == ["image-not-allowed"]
+        assert codes_in(debug(rules, created, env=ALL_DEVICES).message) == ["visible-devices"]
+        assert debug(rules, created).ok
+
+
+def test_a_pod_that_already_breaks_the_rules_can_be_updated_without_a_call_but_not_made_worse(research):
+    """It was admitted while its namespace had no registration entry, as before an install."""
+    entries = research.api.read("ValidatingWebhookConfiguration", names.SERVICE)
+    document = pod(namespace="vision", kind="training", requests={"memory": "256Mi"}, env=ALL_DEVICES, **PENDING)
+    research.api.patch(entries, {"webhooks": entries["webhooks"][:1]}).check()
+    try:
+        created = research.wait_until(
+            lambda: (response := research.api.create(document)).ok and response.body, "no validation"
+        )
+    finally:
+        research.api.patch(entries, {"webhooks": entries["webhooks"]}).check()
+    research.wait_until(lambda: codes_in(research.api.create(document, dry_run=True).message), "validation")
+
+    before = metric(research, "migwarden_decisions_total")
+    research.api.patch(created, {"metadata": {"labels": {"a": "b"}, "finalizers": ["example.com/hold"]}}).check()
+    research.api.patch(created, {"metadata": {"finalizers": None}, "spec": {"activeDeadlineSeconds": 999}}).check()
+    assert metric(research, "migwarden_decisions_total") == before
+
+    assert resize(research, created, "512Mi").ok
+    assert codes_in(resize(research, created, "128Mi").message) == ["workload-min"]
+    assert codes_in(change_image(research, created, "cuda").message) == ["visible-devices"]
+    research.api.delete(created, now=True).check()
+
+
+def test_in_an_outage_only_updates_that_could_break_a_rule_wait(research):
+    training, plain = pod(namespace="vision", kind="training", **PENDING), pod(namespace="vision", **PENDING)
+    with existing(research, training), existing(research, plain), service_down(research):
+        assert research.api.create(pod(namespace="vision"), dry_run=True).ok
+        assert research.api.create(pod(namespace="chat", gpus={SMALL: 1}), dry_run=True).ok
+        assert research.api.patch(training, {"metadata": {"labels": {"a": "b"}}}).ok
+        assert change_image(research, training, "another").ok
+        assert debug(research, plain).ok
+        assert resize(research, plain, "512Mi").ok
+        assert "failed calling webhook" in resize(research, training, "512Mi").message
+        assert "failed calling webhook" in debug(research, plain, env=ALL_DEVICES).message
+
+
+def test_observe_mode_warns_of_an_update(research):
+    with existing(research, pod(namespace="chat")) as created:
+        response = debug(research, created, env=ALL_DEVICES)
+    assert response.ok
+    assert "would deny this pod: visible-devices" in response.warnings[0]
+
+
+def test_the_handler_changes_nothing_on_an_update(tiers):
+    document = pod(namespace="in-3-edge")
+
+    def answer(operation):
+        return json.loads(post(connect(tiers), names.MUTATE_PATH, review(document, operation, oldObject=document))[1])[
+            "response"
+        ]
+
+    assert "patch" in answer("CREATE")
+    assert answer("UPDATE") == {"uid": "1", "allowed": True}
+
+
+def workload(kind, namespace, **fields):
+    labels = {"app": "a"}
+    template = {"metadata": {"labels": labels}, "spec": pod(**fields)["spec"]}
+    if kind in ("Job", "CronJob"):
+        template["spec"]["restartPolicy"] = "Never"
+        spec = {"template": template}
+        spec = spec if kind == "Job" else {"schedule": "0 0 * * *", "jobTemplate": {"spec": spec}}
+    else:
+        spec = {"selector": {"matchLabels": labels}, "template": template}
+    group = "batch" if "Job" in kind else "apps"
+    return {"apiVersion": f"{group}/v1", "kind": kind, "metadata": {"name": "w", "namespace": namespace}, "spec": spec}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"])
+def test_a_workload_whose_pods_would_be_denied_gets_one_warning_a_violation(research, kind):
+    document = workload(kind, "speech", gpus={GPU: 1}, env={"NVIDIA_VISIBLE_DEVICES": "a\nb"})
+    applied = research.kubectl("apply", "--dry-run=server", "-f", "-", stdin=json.dumps(document))
+    codes = [line.split(": ")[2] for line in applied.stderr.splitlines()]
+    assert codes == ["gpu-not-granted", "visible-devices"]
+    assert research.api.create(workload(kind, "speech", gpus={SMALL: 1}), dry_run=True).warnings == []
+
+
+def test_a_warning_knows_the_defaults_and_the_type_that_pods_will_have(research):
+    def warnings(kind, **fields):
+        return research.api.create(workload(kind, "speech", **fields), dry_run=True).warnings
+
+    assert "workload-max" in warnings("Job", gpus={SMALL: 3})[0]
+    assert warnings("Deployment", gpus={SMALL: 3}) == []
+    assert "priority-above-tier" in warnings("Deployment", priorityClassName="urgent")[0]
+    assert "kubernetes-limit-range" in warnings("Deployment", requests={"memory": "300Gi"})[0]
