@@ -1,0 +1,1 @@
+"""Benchmarks and the soak. docs/performance.md has their methods and figures."""

@@ -1,0 +1,175 @@
+"""One replica in a large cluster: of namespaces with a tier label, and of projects."""
+
+import itertools
+import json
+import random
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+from bench import cluster, generated, load, workload
+from bench.capture import Review, capture
+from bench.results import Invalid, Row, at_most
+from bench.sizes import Sizes
+from migwarden.render import stack
+from migwarden.render.objects import Stage
+from migwarden.render.service import ServiceOptions
+from migwarden.sandbox import control_plane
+from migwarden.sandbox.embedded import EmbeddedSandbox
+from migwarden.validation import parse_policy
+
+_REVIEWS_A_SECOND = 200
+_SCRAPE_SECONDS = 15
+_LONGEST_SECONDS = 600
+_ALLOWED_PODS = 200
+
+
+def namespaces(sizes: Sizes) -> Iterator[Row]:
+    with cluster.deployed() as sandbox:
+        reviews = capture(sandbox, sizes.pods)
+        tiers = dict(
+            zip((f"ns-{number:05}" for number in range(sizes.large - 2)), itertools.cycle(workload.TIERS.values()))
+        )
+        cluster.divide_cores(sandbox)
+        small = _review_seconds(sandbox, _spread(reviews, workload.TIERS, sizes.large), sizes)
+        cluster.share_cores(sandbox)
+
+        _spare_the_control_plane(sandbox)
+        sandbox.scale_service(0)
+        _create_namespaces(sandbox, {name: tier for name, tier in tiers.items() if name not in workload.TIERS})
+        yield from _while_creating(sandbox, reviews, sizes)
+        large = _review_seconds(sandbox, _spread(reviews, tiers, sizes.large), sizes)
+        detail = f"{large * 1e6:.0f} µs against {small * 1e6:.0f}"
+        yield at_most(f"review time at {sizes.large:,} namespaces, against 10", large / small, 1.2, "x", detail)
+        cluster.share_cores(sandbox)
+
+        writes = cluster.service_requests(sandbox, "writes")
+        yield from _restart(sandbox, f"{sizes.large:,} namespaces")
+        yield from _traffic(sandbox, writes)
+
+
+def projects(sizes: Sizes) -> Iterator[Row]:
+    """The rendered objects go straight to the API server, but for the pairs, which the controller makes sooner."""
+    resolver = parse_policy(generated.policy(sizes.large).encode()).resolver
+    with cluster.bare() as sandbox:
+        _spare_the_control_plane(sandbox)
+        stages = stack.render(resolver, ServiceOptions.parse({"image": sandbox.image, "replicas": 1}))
+        for stage, objects in stages.items():
+            for each in objects if stage != Stage.PROJECTS else ():
+                sandbox.api.create(each).check()
+        sandbox.wait_for_service(_LONGEST_SECONDS)
+        cluster.wait_for_quotas(sandbox, sizes.large)
+        yield from _restart(sandbox, f"{sizes.large:,} projects")
+
+
+def _spare_the_control_plane(sandbox: EmbeddedSandbox) -> None:
+    """New namespaces get no ServiceAccount and no ConfigMap. The service sees neither, and they take minutes."""
+    program = "kube-controller-manager"
+    sandbox.processes.kill(program)
+    without = "--controllers=-serviceaccount-controller,-root-ca-certificate-publisher-controller"
+    # The first mention of a controller counts.
+    executable, *flags = control_plane.command(program, sandbox.folder)
+    sandbox.processes.start(program, [executable, without, *flags], {})
+
+
+def _create_namespaces(sandbox: EmbeddedSandbox, tiers: dict[str, str]) -> None:
+    def create(name: str) -> None:
+        metadata = {"name": name, "labels": {"tier": tiers[name]}}
+        sandbox.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).check()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(create, tiers))
+
+
+def _spread(reviews: Sequence[Review], tiers: dict[str, str], count: int) -> list[Review]:
+    """The same reviews, each moved to a namespace of the same tier, so that the load reaches all of the caches."""
+    shuffled = random.Random(9).sample(list(tiers), len(tiers))
+    places = {tier: itertools.cycle([name for name in shuffled if tiers[name] == tier]) for tier in set(tiers.values())}
+    homes = [json.loads(review.body)["request"]["namespace"] for review in reviews]
+    return [
+        Review(review.path, review.body.replace(home.encode(), next(places[tiers[home]]).encode()))
+        if home in tiers
+        else review
+        for review, home in itertools.islice(itertools.cycle(zip(reviews, homes, strict=True)), count)
+    ]
+
+
+def _review_seconds(sandbox: EmbeddedSandbox, reviews: Sequence[Review], sizes: Sizes) -> float:
+    """The replica's CPU time, which leaves out the constant share of the network and the client."""
+    server = load.service(sandbox)
+    return statistics.median(
+        load.saturate(server, reviews, sizes.seconds).cpu_seconds_each for _ in range(sizes.rounds)
+    )
+
+
+@contextmanager
+def _scraped(sandbox: EmbeddedSandbox, done: Event, quotas: float) -> Iterator[None]:
+    """Fetch /metrics as Prometheus would. Sets `done` once there are this many quotas."""
+    (pod,) = sandbox.service_pids()
+
+    def scrape() -> None:
+        for second in itertools.count(1):
+            if done.wait(1):
+                return
+            if second % _SCRAPE_SECONDS == 0:
+                sandbox.service_get(pod, "/metrics")
+            if cluster.count(sandbox, "ResourceQuota") >= quotas:
+                done.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        scraping = pool.submit(scrape)
+        try:
+            yield
+        finally:
+            done.set()
+            scraping.result()
+
+
+def _while_creating(sandbox: EmbeddedSandbox, reviews: Sequence[Review], sizes: Sizes) -> Iterator[Row]:
+    """A new replica finds every namespace bare, and its controller works as fast as the API server lets it."""
+    sandbox.scale_service(1)
+    cluster.divide_cores(sandbox)
+    server, made = load.service(sandbox), cluster.count(sandbox, "ResourceQuota")
+    if made > sizes.large / 2:
+        raise Invalid("The controller was half done before the load began. Use more namespaces.")
+    with _scraped(sandbox, done := Event(), sizes.large):
+        busy = load.at_rate(server, reviews, _REVIEWS_A_SECOND, _LONGEST_SECONDS, done.is_set)
+    cluster.wait_for_quotas(sandbox, sizes.large)
+    with _scraped(sandbox, Event(), float("inf")):
+        idle = load.at_rate(server, reviews, _REVIEWS_A_SECOND, 2 * sizes.rounds * sizes.seconds)
+    tail, idle_tail = (load.percentile(each, 99) * 1000 for each in (busy, idle))
+    seconds = len(busy) / _REVIEWS_A_SECOND
+    detail = f"{tail:.2f} ms against {idle_tail:.2f}; {sizes.large - made:,} pairs in {seconds:.0f} s"
+    yield at_most("review p99 while the controller creates, against idle", tail / idle_tail, 3, "x", detail)
+
+
+def _restart(sandbox: EmbeddedSandbox, size: str) -> Iterator[Row]:
+    sandbox.service_metrics()
+    first_peak = cluster.peak_mebibytes(cluster.replica(sandbox))
+    sandbox.scale_service(0)
+    started = time.perf_counter()
+    sandbox.scale_service(1)
+    yield at_most(f"ready after start, {size}", time.perf_counter() - started, 10, "s")
+    sandbox.service_metrics()
+    peak = max(first_peak, cluster.peak_mebibytes(cluster.replica(sandbox)))
+    yield at_most(f"peak memory, {size}", peak, 250, "MiB")
+
+
+def _traffic(sandbox: EmbeddedSandbox, writes_before: int) -> Iterator[Row]:
+    """Each pod also changes its quota's status, which the controller sees and must leave alone."""
+    reads_before = cluster.service_requests(sandbox, "reads")
+    if not (reads_before and writes_before):
+        raise Invalid("The API server has counted none of the service's requests.")
+    for number in range(_ALLOWED_PODS):
+        namespace = (workload.PROJECTS[0], *workload.TIERS)[number % 3]
+        sandbox.api.create(workload.pod(namespace, {workload.SLICE: 1} if number % 2 else {})).check()
+    reads = cluster.service_requests(sandbox, "reads") - reads_before
+    yield at_most(f"API reads for {_ALLOWED_PODS} allowed pods", reads, 0)
+    # Until the new replica has been through every namespace.
+    replica = cluster.replica(sandbox)
+    sandbox.wait_until(lambda: replica.cpu_percent(2) < 10, "an idle replica")
+    writes = cluster.service_requests(sandbox, "writes") - writes_before
+    yield at_most("writes once converged, over a restart and those pods", writes, 0, detail=f"{writes_before:,} before")

@@ -1,0 +1,1 @@
+"""Tenants and administrators at work while everything around the service fails."""

@@ -1,0 +1,47 @@
+"""What is wrong with the cluster, judged from the API server's own objects."""
+
+from collections import Counter
+
+from migwarden import names
+from migwarden.policy import quantity
+from migwarden.policy.effective import Resolver
+from migwarden.render import pair
+from migwarden.sandbox.client import Client
+
+
+def drifted(api: Client, resolver: Resolver) -> list[str]:
+    """Our quotas and LimitRanges that are missing, left over, or not as the policy says."""
+    wanted, going = {}, set()
+    for namespace in api.list("Namespace"):
+        name, labels = namespace["metadata"]["name"], namespace["metadata"]["labels"]
+        if "deletionTimestamp" in namespace["metadata"]:
+            going.add(name)
+        elif effective := resolver.namespace(name, labels):
+            for each in pair.pair(effective, name, labels):
+                wanted[each["kind"], name, each["metadata"]["name"]] = (each["spec"], each["spec"].get("hard"))
+    live = {
+        (kind, metadata["namespace"], metadata["name"]): (each["spec"], each.get("status", {}).get("hard"))
+        for kind in ("ResourceQuota", "LimitRange")
+        for each in api.list(kind)
+        if (metadata := each["metadata"])["name"] in (names.PROJECT_PAIR, names.TIER_PAIR)
+        and metadata["namespace"] not in going
+    }
+    return ["/".join(key) for key in wanted.keys() | live.keys() if wanted.get(key) != live.get(key)]
+
+
+def exceeded(api: Client) -> list[str]:
+    """Quota keys that the pods exceed. They are added up here, since a quota's own status could be wrong."""
+    used: Counter[tuple[str, str]] = Counter()
+    for pod in api.list("Pod"):
+        namespace = pod["metadata"]["namespace"]
+        used[namespace, "pods"] += quantity.ONE
+        for container in pod["spec"]["containers"]:
+            for section, amounts in container["resources"].items():
+                for resource, amount in amounts.items():
+                    used[namespace, f"{section}.{resource}"] += quantity.parse(amount)
+    return [
+        f"{quota['metadata']['namespace']}/{key}"
+        for quota in api.list("ResourceQuota")
+        for key, hard in quota["spec"]["hard"].items()
+        if used[quota["metadata"]["namespace"], key] > quantity.parse(hard)
+    ]

@@ -1,0 +1,69 @@
+"""Pods that are sent at the very moment when an administrator edits or deletes a quota."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from bench import workload
+from bench.results import Row
+from bench.soak.people import EDITS, FULL_AND_EDITED, OPEN, SMALL_GRANT
+from bench.workload import SLICE
+from migwarden import names
+from migwarden.policy.gpus import quota_key
+from migwarden.sandbox.client import Client, Object
+from migwarden.sandbox.commands import wait_until
+
+_KEY = quota_key(SLICE)
+_SENDERS = 3
+_WINDOW_SECONDS = 0.1
+
+
+def measure(api: Client, tries: int) -> Iterator[Row]:
+    for edit in ("raised", "deleted"):
+        admitted = [_past_the_grant(api, EDITS[edit]) for _ in range(tries)]
+        figure = f"{sum(admitted)} pods, in {sum(map(bool, admitted))} of {tries} tries"
+        yield Row(f"past a full grant, while its quota is being {edit}", figure)
+    admitted = [_after_deletion(api) for _ in range(tries)]
+    yield Row("MIG pods right after a hand-made quota's deletion", f"{sum(admitted)} in {tries} tries")
+
+
+def _past_the_grant(api: Client, edit: Callable[[Client, str], object]) -> int:
+    quota, pod = (
+        api.path("ResourceQuota", names.PROJECT_PAIR, FULL_AND_EDITED),
+        workload.pod(FULL_AND_EDITED, {SLICE: 1}),
+    )
+
+    def is_full() -> bool:
+        pods = api.list("Pod", FULL_AND_EDITED)
+        for each in pods[SMALL_GRANT:]:
+            api.delete(each, now=True)
+        if len(pods) < SMALL_GRANT:
+            api.create(pod)
+        live = api.get(quota).body
+        amounts = [
+            live.get(part, {}).get(field, {}).get(_KEY)
+            for part, field in (("spec", "hard"), ("status", "hard"), ("status", "used"))
+        ]
+        return len(pods) == SMALL_GRANT and amounts == [str(SMALL_GRANT)] * 3
+
+    def send(deadline: float) -> int:
+        admitted = 0
+        while time.monotonic() < deadline:
+            admitted += api.create(pod).ok
+        return admitted
+
+    wait_until(is_full, "a full grant")
+    with ThreadPoolExecutor(_SENDERS) as pool:
+        sent = pool.map(send, [time.monotonic() + _WINDOW_SECONDS] * _SENDERS)
+        time.sleep(_WINDOW_SECONDS / 5)
+        edit(api, quota)
+        return sum(sent)
+
+
+def _after_deletion(api: Client) -> int:
+    metadata, pod = {"name": "by-hand", "namespace": OPEN}, workload.pod(OPEN, {SLICE: 1})
+    quota: Object = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {_KEY: "1"}}}
+    api.create(quota).check()
+    wait_until(lambda: api.create(pod, dry_run=True).ok, "the hand-made quota")
+    api.delete(quota).check()
+    return api.create(pod, dry_run=True).ok
