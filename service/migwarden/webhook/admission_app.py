@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from http import HTTPStatus
 
 from fastapi import FastAPI
 from prometheus_client import Counter, Histogram
@@ -40,7 +39,7 @@ class _Endpoint:
         body = await _read(receive)
         started = time.perf_counter()
         status, decision, answer = await self._answer(body)
-        headers = [_JSON if status == HTTPStatus.OK else _TEXT, (b"content-length", b"%d" % len(answer))]
+        headers = [_JSON if status == 200 else _TEXT, (b"content-length", b"%d" % len(answer))]
         # The API server then closes this connection itself, and no request is lost in the closing.
         if self._gate.stopping:
             headers.append((b"connection", b"close"))
@@ -80,6 +79,19 @@ async def _read(receive: Receive) -> bytes | None:
             return b"".join(chunks)
 
 
+class _App(FastAPI):
+    """Hands a review straight to its endpoint. The middleware and the router would add a tenth to its time."""
+
+    def __init__(self, endpoints: dict[str, _Endpoint]) -> None:
+        super().__init__(openapi_url=None)
+        self._endpoints = endpoints
+        self.router.routes += [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = self._endpoints.get(scope["path"]) if scope.get("method") == "POST" else None
+        await (endpoint or super().__call__)(scope, receive, send)
+
+
 def admission_app(handlers: Handlers, gate: Gate) -> FastAPI:
     routes = {
         names.MUTATE_PATH: ("mutate", handlers.mutate),
@@ -87,7 +99,4 @@ def admission_app(handlers: Handlers, gate: Gate) -> FastAPI:
         names.VALIDATE_PROJECT_PATH: ("validate", handlers.validate_project),
         names.WARN_PATH: ("warn", handlers.warn),
     }
-    app = FastAPI(openapi_url=None)
-    for path, (webhook, handle) in routes.items():
-        app.router.routes.append(Route(path, _Endpoint(webhook, handle, gate), methods=["POST"]))
-    return app
+    return _App({path: _Endpoint(webhook, handle, gate) for path, (webhook, handle) in routes.items()})
