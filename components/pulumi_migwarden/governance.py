@@ -39,13 +39,18 @@ class Governance(pulumi.ComponentResource):
         super().__init__("migwarden:index:Governance", name, None, opts)
         for warning in loaded.warnings:
             pulumi.log.warn(str(warning), self)
-        children = register(name, stages, image, self)
+        children = register(name, _former_names(opts), stages, image, self)
 
         results = {key: _after(children[Stage.REGISTRATIONS], value) for key, value in outputs(loaded.resolver).items()}
         results["namespace"] = _after(children[Stage.NAMESPACE], names.NAMESPACE)
         for key, result in results.items():
             setattr(self, key, result)
         self.register_outputs(results)
+
+
+def _former_names(opts: pulumi.ResourceOptions | None) -> list[str]:
+    aliases = (opts and opts.aliases) or ()
+    return [alias.name for alias in aliases if isinstance(alias, pulumi.Alias) and isinstance(alias.name, str)]
 
 
 def _after(resources: list[pulumi.CustomResource], value: Any) -> pulumi.Output[Any]:

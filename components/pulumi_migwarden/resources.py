@@ -38,7 +38,11 @@ CLAIM_ANNOTATION = "migwarden.io/one-governance-per-cluster--rename-it-with-an-a
 
 
 def register(
-    name: str, stages: dict[Stage, list[Object]], image: pulumi.Input[str], parent: pulumi.Resource
+    name: str,
+    former_names: list[str],
+    stages: dict[Stage, list[Object]],
+    image: pulumi.Input[str],
+    parent: pulumi.Resource,
 ) -> dict[Stage, list[pulumi.CustomResource]]:
     """Each stage waits for the one before."""
     children: dict[Stage, list[pulumi.CustomResource]] = {stage: [] for stage in stages}
@@ -59,21 +63,22 @@ def register(
                 annotate(rendered, {"pulumi.com/skipAwait": "true"})
             elif "webhooks" in rendered:
                 _wait_for_ca_bundles(rendered)
-            children[stage].append(_resource(name, rendered, options))
+            children[stage].append(_resource(name, former_names, rendered, options))
             if rendered["kind"] == "ConfigMap" and rendered["metadata"]["name"].startswith(PRIORITIES_PREFIX):
                 priorities = children[stage][-1]
         earlier = [*children[stage]] or earlier
     return children
 
 
-def _resource(name: str, rendered: Object, options: pulumi.ResourceOptions) -> pulumi.CustomResource:
-    metadata = rendered["metadata"]
-    is_pair = rendered["kind"] in ("LimitRange", "ResourceQuota")
+def _resource(
+    name: str, former_names: list[str], rendered: Object, options: pulumi.ResourceOptions
+) -> pulumi.CustomResource:
+    suffix = rendered["metadata"]["namespace" if rendered["kind"] in ("LimitRange", "ResourceQuota") else "name"]
+    # Pulumi derives these itself, but not after a refused rename has left the new name in the state.
+    options.aliases = [pulumi.Alias(name=f"{former}-{suffix}") for former in former_names]
     arguments = {_ARGUMENTS.get(key, key): value for key, value in rendered.items()}
     make = _CLASSES.get(rendered["kind"], kubernetes.apiextensions.CustomResource)
-    resource: pulumi.CustomResource = make(
-        f"{name}-{metadata['namespace' if is_pair else 'name']}", opts=options, **arguments
-    )
+    resource: pulumi.CustomResource = make(f"{name}-{suffix}", opts=options, **arguments)
     return resource
 
 
@@ -86,7 +91,7 @@ def _claim(namespace: Object, owner: pulumi.Resource) -> None:
     annotations = namespace["metadata"]["annotations"]
     del annotations[names.PATCH_FORCE_ANNOTATION]
     # Bare of its dependency, which would make this child wait for all the others.
-    annotations[CLAIM_ANNOTATION] = pulumi.Output.from_input(owner.urn.future())
+    annotations[CLAIM_ANNOTATION] = pulumi.Output.all(owner.urn.future())[0]
 
 
 def _replaceable(

@@ -4,12 +4,16 @@ import json
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from migwarden.errors import UserError
 from migwarden.render.yaml_text import as_yaml
 from tests.deploy.scenario import IMAGE, SMALL, policy, render
 
 POLICY = policy({"lab": [SMALL]})
+TERM = {"topologyKey": "zone", "matchLabelKeys": ["app"]}
+BY_LABEL_KEYS = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [TERM]}}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +26,7 @@ POLICY = policy({"lab": [SMALL]})
         (["--toleration", "a:Never"], "'NoSchedule', 'PreferNoSchedule' or 'NoExecute'"),
         (["--affinity", "{"], "--affinity takes JSON"),
         (["--affinity", "[]"], "`affinity`: "),
+        (["--format", "terraform", "--affinity", json.dumps(BY_LABEL_KEYS)], "takes no matchLabelKeys"),
     ],
 )
 def test_a_bad_option_is_named(tmp_path, options, message):
@@ -48,6 +53,12 @@ def test_the_yaml_is_in_the_order_of_its_stages_and_sync_waves(tmp_path):
 @pytest.mark.parametrize("text", ["1e3", "-1e3", "+0o7", ".5e3", "y", "N"])
 def test_text_that_kubectl_would_retype_is_quoted(text):
     assert as_yaml([{"key": text}]) == f'---\nkey: "{text}"\n'
+
+
+@given(st.text() | st.sampled_from(["null", "Off", "~", "", "=", "<<", "a: b", "a #b", "2030-01-01", " a\n", "a\n\n"]))
+def test_any_text_is_read_back_as_it_was(text):
+    written = {"text": text, "keys": {text: [1, True, {}, []]}}
+    assert yaml.load(as_yaml([written]), yaml.CSafeLoader) == written
 
 
 def test_the_module_has_no_provider_block_and_no_more_blocks_for_more_projects(tmp_path):

@@ -123,6 +123,9 @@ def _pod(options: ServiceOptions, config_map: str) -> Object:
         "serviceAccountName": names.SERVICE,
         "priorityClassName": names.SERVICE,
         "enableServiceLinks": False,
+        # These two, and other defaults here, are written out because Terraform's provider always sends them.
+        "automountServiceAccountToken": True,
+        "shareProcessNamespace": False,
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": _USER,
@@ -164,10 +167,12 @@ def _container(options: ServiceOptions, config_map: str) -> Object:
         "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(_PRE_STOP_SECONDS)]}}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
+            "privileged": False,
+            "runAsNonRoot": True,
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp", "mountPropagation": "None"}],
     }
 
 

@@ -1,12 +1,14 @@
 """The rendered objects as a Terraform module, in JSON, for the provider hashicorp/kubernetes."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
 from migwarden import names
+from migwarden.errors import UserError
 from migwarden.render.classes import PRIORITIES_PREFIX
 from migwarden.render.objects import Object, Stage
 
@@ -18,6 +20,17 @@ _REPEATED = {
     "LimitRange": "kubernetes_limit_range_v1.project",
     "ResourceQuota": "kubernetes_resource_quota_v1.project",
 }
+# In a typed resource, these keep their keys, and each item of those lists is a block with a singular name.
+_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector", "requests", "limits", "data", "binaryData")
+_LISTS = (
+    "containers",
+    "ports",
+    "volumes",
+    "volumeMounts",
+    "tolerations",
+    "topologySpreadConstraints",
+    "nodeSelectorTerms",
+)
 
 
 def as_terraform(stages: Mapping[Stage, list[Object]], outputs: Mapping[str, Any]) -> str:
@@ -59,7 +72,9 @@ def _blocks(objects: list[Object]) -> dict[str, Object]:
             block = blocks.get(_REPEATED[kind]) or blocks.setdefault(_REPEATED[kind], _repeated(rendered))
             block["for_each"][metadata.get("namespace", metadata["name"])] = _instance(rendered)
         elif kind == "Namespace":
-            blocks["kubernetes_namespace_v1.service"] = {"metadata": metadata}
+            blocks["kubernetes_namespace_v1.service"] = _typed(rendered)
+        elif kind == "Deployment":
+            blocks["kubernetes_deployment_v1.service"] = _deployment(rendered)
         elif kind == "ConfigMap":
             name = "priorities" if metadata["name"].startswith(PRIORITIES_PREFIX) else "policy"
             blocks[f"kubernetes_config_map_v1.{name}"] = _config_map(rendered)
@@ -86,28 +101,42 @@ def _repeated(first: Object) -> Object:
     return {"metadata": first["metadata"] | {"namespace": "${each.key}"}, "spec": spec, "for_each": {}}
 
 
+def _typed(rendered: Object) -> Object:
+    return {name: value for name, value in _arguments(rendered).items() if name not in ("api_version", "kind")}
+
+
+def _arguments(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return [_arguments(each) for each in value] if isinstance(value, list) else value
+    return {
+        to_snake(key.removesuffix("s") if key in _LISTS else key): each if key in _MAPS else _arguments(each)
+        for key, each in value.items()
+    }
+
+
 def _config_map(rendered: Object) -> Object:
-    body = {to_snake(key): value for key, value in rendered.items() if key not in ("apiVersion", "kind")}
     # Old replicas need the old policy until they have gone. This setting spreads to all that a resource depends on,
     # where it would break the replacement of a class, so a ConfigMap depends on our namespace alone.
-    return body | {"lifecycle": {"create_before_destroy": True}}
+    return _typed(rendered) | {"lifecycle": {"create_before_destroy": True}}
+
+
+def _deployment(rendered: Object) -> Object:
+    """Typed, since `kubernetes_manifest` fails on the revision that Kubernetes writes during a rollout."""
+    if re.search('"(mis)?matchLabelKeys": \\[', json.dumps(rendered["spec"]["template"]["spec"].get("affinity"))):
+        raise UserError("Terraform's provider takes no matchLabelKeys or mismatchLabelKeys in an affinity.")
+    restarted = 'spec[0].template[0].metadata[0].annotations["kubectl.kubernetes.io/restartedAt"]'
+    return _typed(rendered) | {"lifecycle": {"ignore_changes": [restarted]}}
 
 
 def _manifest(rendered: Object) -> Object:
-    """Typed resources lack matchConditions, and fill in fields that no other deploy tool would."""
-    block: Object = {
-        "manifest": rendered,
-        "field_manager": {"name": f"{names.SERVICE}-terraform", "force_conflicts": True},
-    }
-    computed = ["metadata.annotations", "metadata.labels"]
-    if rendered["kind"] == "Deployment":
-        # `kubectl rollout restart` adds an annotation.
-        computed.append("spec.template.metadata.annotations")
-        block["wait"] = {"rollout": True}
-    elif "webhooks" in rendered:
+    """The typed webhook resources lack matchConditions, and others fill in fields that no other deploy tool would."""
+    manager = {"name": f"{names.SERVICE}-terraform", "force_conflicts": True}
+    block: Object = {"manifest": rendered, "field_manager": manager}
+    if "webhooks" in rendered:
         entries = [f"webhooks[{index}]" for index in range(len(rendered["webhooks"]))]
         bundles = [f"{entry}.clientConfig.caBundle" for entry in entries]
-        # The service writes the first, and AKS appends to the second.
-        computed += [*bundles, *(f"{entry}.namespaceSelector" for entry in entries)]
+        # The service writes the bundles, and AKS appends to the selectors.
+        selectors = [f"{entry}.namespaceSelector" for entry in entries]
+        block["computed_fields"] = ["metadata.annotations", "metadata.labels", *bundles, *selectors]
         block["wait"] = {"fields": dict.fromkeys(bundles, ".+")}
-    return block | {"computed_fields": computed}
+    return block

@@ -1,0 +1,97 @@
+"""The example's life under real OpenTofu. The tests run in order, each from where the last one left off."""
+
+import json
+
+import pytest
+
+from migwarden import names
+from tests.deploy import scenario
+from tests.deploy.scenario import LARGE, MEDIUM, SMALL, history, policy, uid, usable
+from tests.deploy.tools import Tofu, documented
+
+DEPLOYMENT = ("Deployment", names.SERVICE, names.NAMESPACE)
+WITH_A_RULE = {"gpus": {LARGE: 1}, "workloads": {"all": {"rules": {"images": {"options": ["registry.k8s.io/*"]}}}}}
+
+
+@pytest.fixture(scope="module")
+def belongings(sandbox):
+    return scenario.settle_in(sandbox, "team")
+
+
+@pytest.fixture(scope="module")
+def tofu(sandbox, tmp_path_factory):
+    return Tofu(sandbox, tmp_path_factory.mktemp("tofu"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def first_apply(sandbox, tofu, belongings):
+    earlier = scenario.earlier_class(sandbox, "tier-batch", 1000)
+    imports = tofu.folder / "imports.tf"
+    imports.write_text(documented("hcl", "import {").replace("tier-4-aux", "tier-batch"))
+    tofu.apply(policy({"lab": [SMALL]}))
+    imports.unlink()
+    return {"usable": usable(sandbox, "lab"), "earlier": earlier}
+
+
+def test_enforcement_is_live_when_the_first_apply_returns(sandbox, first_apply):
+    assert (first_apply["usable"], scenario.priority(sandbox, "lab")) == ([SMALL], ("tier-batch", 1000))
+
+
+def test_an_imported_class_stays_the_same_object_and_gets_its_text_uninterpolated(sandbox, first_apply):
+    live = sandbox.api.read("PriorityClass", "tier-batch")
+    assert live["metadata"]["uid"] == first_apply["earlier"]["metadata"]["uid"]
+    assert live["description"] == scenario.AWKWARD_TEXT
+
+
+def test_the_outputs_name_the_classes_and_the_grants(tofu):
+    outputs = {name: each["value"] for name, each in json.loads(tofu.run("output", "-json").stdout).items()}
+    assert outputs == {"tier_classes": {"batch": "tier-batch"}, "grants": {"lab": {f"nvidia.com/mig-{SMALL}": 1}}}
+
+
+def test_a_second_plan_is_empty_also_after_a_restart_a_repair_and_the_additions_of_aks(sandbox, tofu):
+    tofu.assert_no_changes()
+    quota = sandbox.api.read("ResourceQuota", names.PROJECT_PAIR, "lab")
+    sandbox.api.delete(quota).check()
+    sandbox.wait_until(lambda: sandbox.api.get(quota).ok, "the repair")
+    sandbox.kubectl("rollout", "restart", "-n", names.NAMESPACE, f"deployment/{names.SERVICE}")
+    sandbox.wait_for_service()
+    scenario.append_as_aks_does(sandbox)
+    tofu.assert_no_changes()
+
+
+def test_the_first_pod_after_a_changed_grant_and_priority_meets_both(sandbox, tofu):
+    kept = [DEPLOYMENT, ("ClusterRole", names.SERVICE)]
+    before = [uid(sandbox, *each) for each in kept]
+    with history(sandbox, "ConfigMap", names.NAMESPACE) as config_maps:
+        tofu.apply(policy({"lab": [MEDIUM], "team": WITH_A_RULE}, priority=2000, cleanupFailedPods={"after": "1h"}))
+        assert (usable(sandbox, "lab"), usable(sandbox, "team")) == ([MEDIUM], [LARGE])
+        assert scenario.priority(sandbox, "lab") == ("tier-batch", 2000)
+        assert scenario.every_entry_has_its_bundle(sandbox)
+    assert [uid(sandbox, *each) for each in kept] == before
+    policies = [sum(name.startswith("migwarden-policy-") for name in state) for state in config_maps]
+    assert (min(policies), max(policies), policies[-1]) == (1, 2, 1)
+    tofu.assert_no_changes()
+
+
+def test_nothing_is_left_of_a_dropped_projects_pair(sandbox, tofu, belongings):
+    tofu.apply(policy({"lab": [MEDIUM]}, priority=2000))
+    assert usable(sandbox, "team") == []
+    sandbox.wait_for_service()
+    sandbox.wait_until(lambda: scenario.pair_names(sandbox, "team") == [names.TIER_PAIR] * 2, "the hand-over")
+    scenario.assert_spared(sandbox, belongings)
+    tofu.assert_no_changes()
+
+
+def test_the_empty_file_of_a_failed_render_destroys_nothing(sandbox, tofu):
+    rendered = tofu.module.read_text()
+    tofu.module.write_text("")
+    attempt = tofu.run("apply", "-auto-approve", check=False)
+    tofu.module.write_text(rendered)
+    assert (attempt.returncode, usable(sandbox, "lab")) == (1, [MEDIUM])
+
+
+def test_destroy_takes_all_of_ours_and_spares_tenants(sandbox, tofu, belongings):
+    made_for_a_project = sandbox.api.read("Namespace", "lab")
+    tofu.destroy()
+    sandbox.wait_until(lambda: not scenario.ours(sandbox), "our objects to go")
+    scenario.assert_spared(sandbox, [*belongings, made_for_a_project])

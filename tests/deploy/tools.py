@@ -1,0 +1,58 @@
+"""OpenTofu and kubectl, run against a sandbox as docs/deploying.md says."""
+
+import os
+import re
+import shutil
+
+from migwarden.sandbox import tools
+from migwarden.sandbox.commands import run
+from tests.deploy import scenario
+
+
+def documented(language, containing):
+    """The one example in docs/deploying.md that has these words."""
+    examples = re.findall(rf"```{language}\n(.*?)```", (scenario.ROOT / "docs/deploying.md").read_text(), re.DOTALL)
+    [example] = [each for each in examples if containing in each]
+    return example
+
+
+def run_documented(sandbox, folder, containing):
+    env = sandbox.env | {"PATH": f"{tools.program('kubectl').parent}{os.pathsep}{os.environ['PATH']}"}
+    return run(["bash", "-euo", "pipefail", "-c", documented("sh", containing)], env=env, cwd=folder)
+
+
+class Tofu:
+    """A copy of the example in infra/terraform."""
+
+    def __init__(self, sandbox, folder):
+        self.sandbox, self.folder = sandbox, folder / "terraform"
+        shutil.copytree(
+            scenario.ROOT / "infra/terraform", self.folder, ignore=shutil.ignore_patterns(".terraform*", "*.tfstate*")
+        )
+        # The mirror files the provider under Terraform's registry, and OpenTofu looks under its own.
+        [filed] = tools.opentofu_mirror().iterdir()
+        mirror = folder / "mirror"
+        shutil.copytree(filed, mirror / filed.name.replace("terraform.io", "opentofu.org"), copy_function=os.symlink)
+        settings = folder / "tofurc"
+        settings.write_text(f'provider_installation {{\n  filesystem_mirror {{ path = "{mirror}" }}\n}}\n')
+        self._env = {key: value for key, value in sandbox.env.items() if not key.startswith(("TF_", "TOFU_"))}
+        self._env |= {"TF_CLI_CONFIG_FILE": str(settings), "KUBE_CONFIG_PATH": str(sandbox.kubeconfig)}
+        self.module = self.folder / "migwarden/main.tf.json"
+
+    def run(self, command, *arguments, check=True):
+        words = [tools.program("tofu"), command, "-no-color", *arguments]
+        return run(words, env=self._env, cwd=self.folder, check=check)
+
+    def apply(self, policy_text, *options):
+        options = ["--image", self.sandbox.image, "--replicas", str(self.sandbox.default_replicas), *options]
+        self.module.write_text(scenario.render(self.folder, policy_text, "--format", "terraform", *options))
+        if not (self.folder / ".terraform").exists():
+            self.run("init")
+        return self.run("apply", "-auto-approve")
+
+    def assert_no_changes(self):
+        plan = self.run("plan", "-detailed-exitcode", check=False)
+        assert plan.returncode == 0, plan.stdout + plan.stderr
+
+    def destroy(self):
+        self.run("destroy", "-auto-approve")
