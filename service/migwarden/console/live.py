@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from migwarden.cluster import credentials
 from migwarden.cluster.api import Api, connect
 from migwarden.console.schemas import ClusterState
 from migwarden.errors import UserError
@@ -37,20 +38,22 @@ class Cluster:
         # Kept between requests, since a kubeconfig's exec plugin can take seconds.
         self._api: Api | None = None
         self._server = ""
+        self._failed = False
 
     async def ask(self, question: Callable[[Api], Awaitable[T]]) -> T:
         """Raises UserError where there is no cluster, or it does not answer."""
         async with self._connecting:
             if self._api is None:
                 self._api = await self._connections.enter_async_context(connect(self._kubeconfig, self._context))
-                self._server = self._api.credentials.configuration.host
-            api = self._api
+            elif self._failed:
+                # The user may have fixed the kubeconfig since, or signed in.
+                self._api.credentials = await credentials.load(self._kubeconfig, self._context)
+            api, self._failed = self._api, False
+            self._server = api.credentials.configuration.host
         try:
             return await question(api)
         except UserError:
-            # The next request reads the kubeconfig anew: the user may have fixed it, or signed in.
-            if api is self._api:
-                await self.close()
+            self._failed = True
             raise
 
     async def read(self, resolver: Resolver, namespace: str | None = None, *, live: bool = True) -> Reading:
@@ -68,5 +71,4 @@ class Cluster:
         )
 
     async def close(self) -> None:
-        self._api = None
-        await self._connections.pop_all().aclose()
+        await self._connections.aclose()

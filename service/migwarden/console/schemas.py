@@ -124,6 +124,8 @@ class NamespaceRow(Body):
 class Overview(Body):
     cluster: ClusterState | None
     usage: Usage
+    present_in_departments: dict[str, dict[str, int]] | None
+    """For each department, the GPUs of the node pools that it may use. null if nodes cannot be seen."""
     classes: list[Rung]
     namespaces: list[NamespaceRow]
     audit: list[FindingGroup] | None

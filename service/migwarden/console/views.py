@@ -10,7 +10,8 @@ from migwarden.policy.effective import Resolver
 from migwarden.reports.audit import audit
 from migwarden.reports.denials import Denial
 from migwarden.reports.explain import explain
-from migwarden.reports.usage import usage
+from migwarden.reports.snapshot import Snapshot
+from migwarden.reports.usage import present, usage
 
 
 def overview(resolver: Resolver, reading: Reading) -> Overview:
@@ -28,10 +29,21 @@ def overview(resolver: Resolver, reading: Reading) -> Overview:
     return Overview(
         cluster=reading.state,
         usage=usage(reading.snapshot, resolver),
+        present_in_departments=_in_pools(resolver, reading.snapshot) if reading.snapshot.sees("nodes") else None,
         classes=sorted(_rungs(resolver, Counter(row.tier for row in rows)), key=lambda rung: -rung.priority),
         namespaces=sorted(rows, key=lambda row: not row.project),
         audit=FindingGroup.each_of(audit(reading.snapshot, resolver)) if reading.answered else None,
     )
+
+
+def _in_pools(resolver: Resolver, seen: Snapshot) -> dict[str, dict[str, int]]:
+    found: dict[str, dict[str, int]] = {}
+    for name in resolver.policy.departments:
+        pools = resolver.layer(None, name).settings.get(("nodePools",))
+        selectors = [resolver.pools[pool].selector.items() for pool in pools.value] if pools else [{}.items()]
+        nodes = seen.nodes.values()
+        found[name] = present(node for node in nodes if any(each <= node.metadata.labels.items() for each in selectors))
+    return found
 
 
 def _rungs(resolver: Resolver, members: Counter[str | None]) -> Iterator[Rung]:

@@ -42,9 +42,9 @@ def edited(content: bytes, understood: Any, edits: Iterable[Edit]) -> bytes:
     old = wanted = read_documents(content)[0].value
     for edit in edits:
         path = tuple(edit.path)
+        _check_writable([dict.fromkeys(path), edit.value], path, 0)
         if edit.op == "set" and "value" not in edit.model_fields_set:
             raise PolicyError([Problem("`set` needs a value", path)])
-        _check_writable([edit.path, edit.value], path, 0)
         wanted = _with(wanted, path, 0, edit.value if edit.op == "set" else _ABSENT)
     wanted = _in_old_spelling(wanted, old, understood)
     if not isinstance(wanted, dict) or "version" not in wanted:
@@ -60,6 +60,8 @@ def _check_writable(value: Any, path: KeyPath, depth: int) -> None:
         raise PolicyError([Problem(f"the value is nested deeper than the limit of {_MAX_DEPTH} levels", path)])
     if isinstance(value, str) and any("\ud800" <= char <= "\udfff" for char in value):
         raise PolicyError([Problem("this edit holds half of a Unicode surrogate pair, which is not text")])
+    if isinstance(value, dict) and "<<" in value:
+        raise PolicyError([Problem("<< is YAML's merge key; write one in an editor", path)])
     if isinstance(value, dict | list):
         for key, inner in items(value):
             _check_writable(key, path, depth)

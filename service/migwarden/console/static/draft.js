@@ -34,6 +34,8 @@ function* differences(before, after, path) {
 class Draft extends EventTarget {
   file = null;
   working = null;
+  // The paths of edits that the last rebase left out.
+  dropped = [];
   #kept = JSON.parse(sessionStorage.getItem("draft")) ?? { edits: [] };
 
   get edits() {
@@ -50,7 +52,7 @@ class Draft extends EventTarget {
 
   async load() {
     this.file = await get("policy");
-    this.working = this.edits.reduce((data, edit) => withValue(data, edit.path, edit.value), this.file.policy);
+    this.#apply(this.edits);
   }
 
   get(path) {
@@ -81,8 +83,11 @@ class Draft extends EventTarget {
     this.#compare(this.etag);
   }
 
-  /** The user has been told that the file changed, and wants the same edits made to the new one. */
+  /** Make the same edits to a file that has changed, except where they would undo what changed. */
   rebase() {
+    const fits = this.edits.map((edit, index) => this.#kept.grounds[index] === this.#ground(edit.path));
+    this.dropped = this.edits.filter((_, index) => !fits[index]).map((edit) => edit.path);
+    this.#apply(this.edits.filter((_, index) => fits[index]));
     this.#compare(this.file.etag);
   }
 
@@ -91,10 +96,20 @@ class Draft extends EventTarget {
     this.#keep({ edits: [] });
   }
 
+  #apply(edits) {
+    this.working = edits.reduce((data, edit) => withValue(data, edit.path, edit.value), this.file.policy);
+  }
+
+  /** What an edit replaces, and whether the map that holds it is there. */
+  #ground(path) {
+    return JSON.stringify({ value: this.saved(path), held: isMap(this.saved(path.slice(0, -1))) });
+  }
+
   #compare(etag) {
     // A section that the file lacks, and that the draft has emptied again, is no change.
     const matters = (edit) => edit.path.length > 1 || !same(edit.value, {});
-    this.#keep({ etag, edits: [...differences(this.file.policy, this.working, [])].filter(matters) });
+    const edits = [...differences(this.file.policy, this.working, [])].filter(matters);
+    this.#keep({ etag, edits, grounds: edits.map((edit) => this.#ground(edit.path)) });
   }
 
   #keep(state) {

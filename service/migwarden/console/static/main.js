@@ -3,8 +3,8 @@
 import { takeToken } from "./api.js";
 import { fill, h } from "./dom.js";
 import { draft } from "./draft.js";
-import { button, failure, heading, redraw } from "./parts.js";
-import { count } from "./words.js";
+import { button, failure, heading, notice, redraw } from "./parts.js";
+import { count, dotted } from "./words.js";
 import { apiPage } from "./pages/api.js";
 import { editPage, newProjectPage } from "./pages/edit.js";
 import { namespacePage } from "./pages/namespace.js";
@@ -44,14 +44,22 @@ async function show(event) {
     content = [heading(title, null, button("Try again", redraw)), failure(error)];
   }
   if (signal.aborted) return;
-  fill(main, content).ariaBusy = null;
+  fill(main, droppedNotice(), content).ariaBusy = null;
   const file = fill(document.getElementById("file"), draft.file?.file.split(/[\\/]/).at(-1));
   file.title = draft.file?.file ?? "";
   showDraft();
   if (event) {
     scrollTo(0, 0);
-    (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+    (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
   }
+}
+
+function droppedNotice() {
+  const paths = draft.dropped.splice(0).map((path) => h("div.path", dotted(path)));
+  return (
+    paths.length > 0 &&
+    notice("warn", "These were changed in the file too. Its values stay, and yours were left out.", paths)
+  );
 }
 
 const missingPage = () => heading("There is no such page", h("a", { href: "#/" }, "Go to the overview"));

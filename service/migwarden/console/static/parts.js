@@ -2,7 +2,7 @@
 
 import { address, fill, h } from "./dom.js";
 import { draft } from "./draft.js";
-import { count, dotted, profile } from "./words.js";
+import { dotted, profile } from "./words.js";
 
 export const button = (label, onclick, kind = "plain", attributes = {}) =>
   h(`button.button.${kind}`, { type: "button", onclick, ...attributes }, label);
@@ -26,12 +26,25 @@ export function notice(tone, title, ...body) {
 }
 
 export function table(columns, rows, kind = "plain") {
-  const head = h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name))));
-  const cells = (row) => row.map((cell, index) => h("td", { "data-column": columns[index] }, cell));
-  return h(`table.${kind}`, head, h("tbody", rows.map((row) => h("tr", cells(row)))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map((name) => h("th", { scope: "col" }, name)),
+    ),
+  );
+  const cells = (row) => row.map((cell) => h("td", cell));
+  return h(
+    `table.${kind}`,
+    head,
+    h(
+      "tbody",
+      rows.map((row) => h("tr", cells(row))),
+    ),
+  );
 }
 
-/** Long lists come a page at a time. `draw` is given the items to show, and the position of the first new one. */
+/** Long lists come a page at a time. `draw` is given the items to show. */
 export function paged(items, size, draw) {
   const box = h("div", { tabindex: -1 });
   const show = (shown) => {
@@ -57,10 +70,18 @@ export function clusterState(cluster) {
 }
 
 export const legend = (limit) =>
-  h("span.legend", [["used", "used"], ["granted", "granted"], ["limit", limit]].map(([kind, name]) => h(`span.${kind}`, name)));
+  h(
+    "span.legend",
+    [
+      ["used", "used"],
+      ["granted", "granted"],
+      ["limit", limit],
+    ].map(([kind, name]) => h(`span.${kind}`, name)),
+  );
 
-/** One bar: what is used and granted, against a limit that either may exceed. null is unknown. */
-export function meter(resource, { used, granted, limit = null, pending }, limitName) {
+/** One bar: what is used and granted, against the budget or else what is present. null is unknown. */
+export function meter({ resource, used, granted, budget = null, present = null, pending }) {
+  const limit = budget ?? present;
   const scale = Math.max(used ?? 0, granted ?? 0, limit ?? 0, 1);
   const layer = (kind, amount) => {
     const element = h(`span.${kind}`);
@@ -69,7 +90,8 @@ export function meter(resource, { used, granted, limit = null, pending }, limitN
   };
   const excess = limit !== null && granted > limit;
   const overused = granted !== null && used > granted;
-  const figure = (amount, name, tone) => amount != null && h(`span.${tone ? "warn" : "plain"}`, h("b", amount), ` ${name}`);
+  const figure = (amount, name, tone) =>
+    amount != null && h(`span.${tone ? "warn" : "plain"}`, h("b", amount), ` ${name}`);
   return h(
     "div.meter",
     h("span.profile", { title: resource }, profile(resource)),
@@ -85,7 +107,8 @@ export function meter(resource, { used, granted, limit = null, pending }, limitN
       "span.figures",
       figure(used, pending ? `used (${pending} pending)` : "used", overused),
       figure(granted, "granted", excess),
-      figure(limit, limitName),
+      figure(budget, "budget"),
+      figure(present, "present", present < granted && !excess),
     ),
   );
 }
@@ -119,7 +142,8 @@ export function violations(list) {
 /** The form that holds a path of the policy, if one does. */
 export function formAddress(path) {
   if (path[0] === "cluster") return address("edit", "cluster");
-  const exists = ["tiers", "departments", "projects"].includes(path[0]) && path.length > 1 && draft.get(path.slice(0, 2));
+  const exists =
+    ["tiers", "departments", "projects"].includes(path[0]) && path.length > 1 && draft.get(path.slice(0, 2));
   return exists ? address("edit", path[0], path[1]) : null;
 }
 
@@ -130,13 +154,20 @@ export function pathLink(path) {
 
 export function problems(list) {
   const row = (each) =>
-    h("li", h("div.subject", pathLink(each.path), each.line && h("span.muted", ` line ${each.line}`)), h("div.message", each.message));
+    h(
+      "li",
+      h("div.subject", pathLink(each.path), each.line && h("span.muted", ` line ${each.line}`)),
+      h("div.message", each.message),
+    );
   return paged(list, 10, (shown) => h("ul.rows", shown.map(row)));
 }
 
 export function diff(text, label) {
   const kinds = { "+": "added", "-": "removed", "@": "hunk" };
-  const lines = text.split("\n").slice(2, -1).map((line) => line.replace(/\r$/, ""));
+  const lines = text
+    .split("\n")
+    .slice(2, -1)
+    .map((line) => line.replace(/\r$/, ""));
   const row = (line) => h(`div.${kinds[line[0]] ?? "context"}`, line);
   return paged(lines, 400, (shown) => h("div.diff", { role: "group", "aria-label": label }, shown.map(row)));
 }
@@ -148,13 +179,16 @@ export function failure(error) {
 export function staleNotice() {
   const rebase = async () => {
     // A file that has since broken is reported by the redrawn page.
-    await draft.load().then(() => draft.rebase(), () => {});
+    await draft.load().then(
+      () => draft.rebase(),
+      () => {},
+    );
     redraw();
   };
   return notice(
     "warn",
     "The policy file has changed since you began, so nothing can be saved yet.",
-    h("p", `Carry your ${count(draft.edits.length, "change")} over to the new file and review its diff, or discard them.`),
+    h("p", "Carry your changes over to the new file, or discard them. Where both changed a value, the file's stays."),
     button("Carry my changes over", rebase),
   );
 }

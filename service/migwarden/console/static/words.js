@@ -23,6 +23,11 @@ function nested(value) {
 
 export function ago(time) {
   const seconds = (Date.now() - new Date(time)) / 1000;
-  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find((each) => seconds >= each[1]) ?? [];
+  const [unit, size] =
+    [
+      ["day", 86400],
+      ["hour", 3600],
+      ["minute", 60],
+    ].find((each) => seconds >= each[1]) ?? [];
   return unit ? `${count(Math.floor(seconds / size), unit)} ago` : "just now";
 }

@@ -2,7 +2,7 @@
 
 import { fill, h, newId } from "../dom.js";
 import { draft } from "../draft.js";
-import { spelled } from "../words.js";
+import { dotted, spelled } from "../words.js";
 
 const keyOf = (path) => JSON.stringify(path);
 
@@ -10,7 +10,13 @@ const keyOf = (path) => JSON.stringify(path);
 export const READ = {
   text: (text) => text,
   amount: (text) => (/^-?(0|[1-9]\d{0,14})$/.test(text) ? Number(text) : text),
-  list: (text) => (text === "[]" ? [] : text.split(",").map((each) => each.trim()).filter(Boolean)),
+  list: (text) =>
+    text === "[]"
+      ? []
+      : text
+          .split(",")
+          .map((each) => each.trim())
+          .filter(Boolean),
 };
 
 const shown = (value) => (value === undefined ? "" : Array.isArray(value) && !value.length ? "[]" : spelled(value));
@@ -92,12 +98,24 @@ export class Form {
       this.set(path, all[control.selectedIndex][0]);
       if (redraws) this.redraw();
     };
-    const control = h("select", { oninput }, all.map(([value, text]) => h("option", { selected: value === current }, text)));
+    const control = h(
+      "select",
+      { oninput },
+      all.map(([value, text]) => h("option", { selected: value === current }, text)),
+    );
     return this.#bound(path, control, label);
   }
 
   flag(path, label, options) {
-    return this.select(path, label, [[true, "yes"], [false, "no"]], options);
+    return this.select(
+      path,
+      label,
+      [
+        [true, "yes"],
+        [false, "no"],
+      ],
+      options,
+    );
   }
 }
 
@@ -109,13 +127,20 @@ export function labelled(text, slot) {
 
 /** Puts each problem beside the field nearest to it, and returns those that have none on this page. */
 export function placeProblems(page, problems) {
-  const slots = [...page.querySelectorAll(".slot")].flatMap((slot) => JSON.parse(slot.dataset.paths).map((path) => ({ slot, path })));
+  const slots = [...page.querySelectorAll(".slot")].flatMap((slot) =>
+    JSON.parse(slot.dataset.paths).map((path) => ({ slot, path })),
+  );
   slots.sort((one, other) => other.path.length - one.path.length);
   const nearest = (target) => slots.find(({ path }) => path.every((step, index) => step === target[index]))?.slot;
   const placed = Map.groupBy(problems, (each) => nearest(each.path) ?? nearest(each.other));
   for (const { slot } of slots) {
     const own = placed.get(slot) ?? [];
-    fill(slot.lastChild, own.map((each) => h(`p.${each.severity}`, each.message)));
+    const [home] = JSON.parse(slot.dataset.paths);
+    const place = ({ path }) => (path[0] === home[0] ? "" : `${dotted(path)}: `);
+    fill(
+      slot.lastChild,
+      own.map((each) => h(`p.${each.severity}`, place(each), each.message)),
+    );
     const control = slot.querySelector(":scope > input, :scope > select");
     if (control) control.ariaInvalid = own.some((each) => each.severity === "error") ? "true" : null;
   }

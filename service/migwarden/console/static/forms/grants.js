@@ -16,7 +16,9 @@ export const inheritedBy = (scope) => {
 /** Every profile that the policy names. */
 export function knownProfiles() {
   const sections = ["tiers", "departments", "projects"].flatMap((section) => Object.values(draft.get([section]) ?? {}));
-  const keys = [draft.get(["cluster"]) ?? {}, ...sections].flatMap((scope) => Object.keys({ ...scope.gpus, ...scope.gpuBudget }));
+  const keys = [draft.get(["cluster"]) ?? {}, ...sections].flatMap((scope) =>
+    Object.keys({ ...scope.gpus, ...scope.gpuBudget }),
+  );
   return [...new Set(["gpu", ...keys.map(profile)])].sort();
 }
 
@@ -27,7 +29,11 @@ function ownOrNot(form, key, label, counts, otherwise, start) {
     form.set([key], own ? (saved === null ? null : undefined) : (saved ?? start));
     form.redraw();
   };
-  const toggle = h("label.wrap", h("input", { type: "checkbox", checked: own, onchange, "data-key": `own ${key}` }), label);
+  const toggle = h(
+    "label.wrap",
+    h("input", { type: "checkbox", checked: own, onchange, "data-key": `own ${key}` }),
+    label,
+  );
   return [toggle, form.slot([key], own ? counts() : h("p.muted", otherwise))];
 }
 
@@ -56,9 +62,24 @@ export function budgetCard(form) {
 
 function mover(form) {
   const others = draft.names("projects").filter((name) => name !== form.scope[1]);
-  const amount = h("input.short", { type: "number", min: 1, value: 1, required: true, "aria-label": "How many to move" });
-  const key = h("select", { "aria-label": "Profile to move" }, Object.keys(form.get(["gpus"])).map((each) => h("option", each)));
-  const target = h("input", { list: "others", required: true, placeholder: "project", "aria-label": "Project to move to" });
+  const amount = h("input.short", {
+    type: "number",
+    min: 1,
+    value: 1,
+    required: true,
+    "aria-label": "How many to move",
+  });
+  const key = h(
+    "select",
+    { "aria-label": "Profile to move" },
+    Object.keys(form.get(["gpus"])).map((each) => h("option", each)),
+  );
+  const target = h("input", {
+    list: "others",
+    required: true,
+    placeholder: "project",
+    "aria-label": "Project to move to",
+  });
   const message = h("div.problems", { role: "status" }, form.moved && h("p.done", form.moved));
   const refuse = (text) => fill(message, h("p.error", text));
 
@@ -69,11 +90,13 @@ function mover(form) {
     const path = ["projects", name, "gpus"];
     let theirs = draft.get(path);
     try {
-      if (theirs === undefined) theirs = (await inheritedBy(path.slice(0, 2))).find((each) => each.path[0] === "gpus")?.value;
+      if (theirs === undefined)
+        theirs = (await inheritedBy(path.slice(0, 2))).find((each) => each.path[0] === "gpus")?.value;
     } catch (error) {
       return refuse(error.message);
     }
-    if (!theirs) return refuse(`${name} is not limited, and a grant would take every other GPU from it. Set its grants first.`);
+    if (!theirs)
+      return refuse(`${name} is not limited, and a grant would take every other GPU from it. Set its grants first.`);
     const [has, theirKey] = [form.get(["gpus", key.value]), keyFor(theirs, key.value)];
     if (!(has >= number)) return refuse(`It has only ${has || 0} to give.`);
     const total = Number(theirs[theirKey] ?? 0) + number;
@@ -87,7 +110,11 @@ function mover(form) {
     "form.body.group.mover",
     { onsubmit: move },
     h("div.wrap", "Move", amount, key, "to", target, h("button.button", { "data-key": "move" }, "Move")),
-    h("datalist", { id: "others" }, others.map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "others" },
+      others.map((value) => h("option", { value })),
+    ),
     message,
   );
 }

@@ -7,8 +7,17 @@ import { profile } from "../words.js";
 const row = (name, slot, last) => h("div.entry", h("span.path", name), slot, h("span.note", last));
 
 function adder(form, path, noun, suggestions, add) {
-  const list = h("datalist", { id: newId() }, suggestions.map((value) => h("option", { value })));
-  const input = h("input", { list: list.id, "aria-label": `New ${noun}`, placeholder: `Add a ${noun}`, "data-key": `add ${path}` });
+  const list = h(
+    "datalist",
+    { id: newId() },
+    suggestions.map((value) => h("option", { value })),
+  );
+  const input = h("input", {
+    list: list.id,
+    "aria-label": `New ${noun}`,
+    placeholder: `Add a ${noun}`,
+    "data-key": `add ${path}`,
+  });
   const onsubmit = async (event) => {
     event.preventDefault();
     if (!input.value.trim()) return input.focus();
@@ -17,7 +26,13 @@ function adder(form, path, noun, suggestions, add) {
     focusKey(document, JSON.stringify([...path, key]));
     document.activeElement.select?.();
   };
-  return h("form.entry", { onsubmit }, input, h("span", h("button.button", { "aria-label": `Add ${noun}` }, "Add")), list);
+  return h(
+    "form.entry",
+    { onsubmit },
+    input,
+    h("span", h("button.button", { "aria-label": `Add ${noun}` }, "Add")),
+    list,
+  );
 }
 
 function remover(form, path, key, keep) {
@@ -41,7 +56,11 @@ export function gpuCounts(form, path, noun, profiles, { keep = path.length, also
     return key;
   };
   const entry = (key) =>
-    row(key, form.input([...path, key], `${key} ${noun}`, { numeric: true, also: alsoAt?.(key) }), remover(form, path, key, keep));
+    row(
+      key,
+      form.input([...path, key], `${key} ${noun}`, { numeric: true, also: alsoAt?.(key) }),
+      remover(form, path, key, keep),
+    );
   const unused = profiles.filter((name) => !Object.hasOwn(counts, keyFor(counts, name)));
   return h("div.entries", Object.keys(counts).map(entry), adder(form, path, `profile for the ${noun}`, unused, add));
 }

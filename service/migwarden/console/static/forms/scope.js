@@ -8,7 +8,15 @@ import { budgetCard, grantsCard } from "./grants.js";
 import { mergedMap } from "./maps.js";
 import { workloadsCard } from "./workloads.js";
 
-const QUOTA_KEYS = ["requests.cpu", "requests.memory", "limits.cpu", "limits.memory", "requests.storage", "pods", "services"];
+const QUOTA_KEYS = [
+  "requests.cpu",
+  "requests.memory",
+  "limits.cpu",
+  "limits.memory",
+  "requests.storage",
+  "pods",
+  "services",
+];
 
 export function scopeCards(form) {
   const [section] = form.scope;
@@ -16,7 +24,8 @@ export function scopeCards(form) {
     card("General", null, h("div.body.fields", generalFields(form))),
     section === "departments" && budgetCard(form),
     grantsCard(form),
-    section !== "cluster" && card("Quota", "for each namespace", h("div.body", mergedMap(form, ["quota"], "quota key", QUOTA_KEYS))),
+    section !== "cluster" &&
+      card("Quota", "for each namespace", h("div.body", mergedMap(form, ["quota"], "quota key", QUOTA_KEYS))),
     workloadsCard(form),
     limitsCard(form),
   ];
@@ -24,7 +33,8 @@ export function scopeCards(form) {
 
 function generalFields(form) {
   const choices = (names) => names.map((name) => [name, name]);
-  const text = (key, label, read = READ.text, placeholder = "") => labelled(label, form.input([key], label, { read, placeholder }));
+  const text = (key, label, read = READ.text, placeholder = "") =>
+    labelled(label, form.input([key], label, { read, placeholder }));
   const parent = (key, label, section) =>
     labelled(label, form.select([key], label, choices(draft.names(section)), { absent: "none", redraws: true }));
   const own = {

@@ -31,7 +31,10 @@ export function workloadsCard(form) {
   const rule = (key, field) => [...root, "rules", key, field];
   const lock = (key) => {
     const inherited = form.inherited(rule(key, "locked"));
-    return inherited?.value && h("span", { title: `Locked in ${inherited.scope}: it may only be tightened` }, badge("locked", "warn"));
+    return (
+      inherited?.value &&
+      h("span", { title: `Locked in ${inherited.scope}: it may only be tightened` }, badge("locked", "warn"))
+    );
   };
 
   const amounts = (key) =>
@@ -54,7 +57,9 @@ export function workloadsCard(form) {
         labelled("locked", form.flag(rule(key, "locked"), `${key} locked`)),
       ),
     );
-  const defaults = AMOUNTS.slice(1).map((key) => labelled(key, form.input([...root, "defaults", key], `default ${key}`)));
+  const defaults = AMOUNTS.slice(1).map((key) =>
+    labelled(key, form.input([...root, "defaults", key], `default ${key}`)),
+  );
   const gpus = [...root, "defaults", "gpus"];
   const inheritedGpus = form.inherited(gpus);
   return card(

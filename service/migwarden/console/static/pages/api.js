@@ -31,7 +31,15 @@ function operation({ method, path, summary, description, parameters = [], respon
   const line = (term, text) => [h("dt", h("code", term)), h("dd", prose(text))];
   return h(
     "details.findings.operation",
-    h("summary", badge(method.toUpperCase(), TONES[method]), h("span.path", path), h("span.muted", summary)),
+    h(
+      "summary",
+      badge(method.toUpperCase(), TONES[method]),
+      h(
+        "span.path",
+        path.split(/(?=\/)/).map((part) => [h("wbr"), part]),
+      ),
+      h("span.muted", summary),
+    ),
     h(
       "div.body",
       description && h("p", prose(description)),

@@ -14,6 +14,7 @@ const MOST_LISTED = 12;
 
 export async function editPage(given, signal) {
   const scope = Object.hasOwn(SECTIONS, given[0]) ? [given[0], given[1] ?? ""] : ["cluster"];
+  if (draft.stale) return [parts.heading("Edit"), parts.staleNotice()];
   if (scope.length > 1 && !draft.get(scope)) {
     return withScopes(scope, parts.heading(`There is no ${SECTIONS[scope[0]].toLowerCase()} “${scope[1]}”`));
   }
@@ -22,7 +23,11 @@ export async function editPage(given, signal) {
 
   function showProblems() {
     const errors = placeProblems(cards, problems).filter((each) => each.severity === "error");
-    fill(elsewhere, errors.length > 0 && parts.notice("bad", `${count(errors.length, "error")} in your changes`, parts.problems(errors)));
+    fill(
+      elsewhere,
+      errors.length > 0 &&
+        parts.notice("bad", `${count(errors.length, "error")} in your changes`, parts.problems(errors)),
+    );
   }
 
   async function validate() {
@@ -57,7 +62,11 @@ export async function editPage(given, signal) {
   const title = scope.length > 1 ? `${SECTIONS[scope[0]]} ${scope[1]}` : "Cluster";
   return withScopes(
     scope,
-    parts.heading(title, scope.length > 1 ? lead : "What holds everywhere, unless a narrower scope says otherwise.", projectActions(scope)),
+    parts.heading(
+      title,
+      scope.length > 1 ? lead : "What holds everywhere, unless a narrower scope says otherwise.",
+      projectActions(scope),
+    ),
     elsewhere,
     cards,
   );
@@ -70,15 +79,21 @@ function projectActions(scope) {
     draft.set(scope, undefined);
     location.hash = "#/review";
   };
-  return scope[0] === "projects" && [
-    draft.saved(scope) && h("a.button", { href: address("namespace", scope[1]) }, "View"),
-    parts.button("Remove project", remove, "danger"),
-  ];
+  return (
+    scope[0] === "projects" && [
+      draft.saved(scope) && h("a.button", { href: address("namespace", scope[1]) }, "View"),
+      parts.button("Remove project", remove, "danger"),
+    ]
+  );
 }
 
 function withScopes(current, ...content) {
   const link = (scope) =>
-    h("a", { href: address("edit", ...scope), "aria-current": String(scope) === String(current) && "page" }, scope.at(-1));
+    h(
+      "a",
+      { href: address("edit", ...scope), "aria-current": String(scope) === String(current) && "page" },
+      scope.at(-1),
+    );
   const lists = h("div");
   const search = h("input", {
     type: "search",
@@ -92,11 +107,23 @@ function withScopes(current, ...content) {
     const shown = found.slice(0, MOST_LISTED);
     if (name === current[0] && found.includes(current[1]) && !shown.includes(current[1])) shown.push(current[1]);
     const rest = found.length - shown.length;
-    return found.length > 0 && h("div.scope-list", h("h2", name), shown.map((each) => link([name, each])), rest > 0 && h("p.muted", `and ${rest} more`));
+    return (
+      found.length > 0 &&
+      h(
+        "div.scope-list",
+        h("h2", name),
+        shown.map((each) => link([name, each])),
+        rest > 0 && h("p.muted", `and ${rest} more`),
+      )
+    );
   };
   const draw = () => {
     const word = search.value.trim().toLowerCase();
-    fill(lists, "cluster".includes(word) && h("div.scope-list", link(["cluster"])), Object.keys(SECTIONS).map((name) => section(name, word)));
+    fill(
+      lists,
+      "cluster".includes(word) && h("div.scope-list", link(["cluster"])),
+      Object.keys(SECTIONS).map((name) => section(name, word)),
+    );
   };
   draw();
   const add = h("a.button", { href: "#/new" }, "Add project");
@@ -104,9 +131,19 @@ function withScopes(current, ...content) {
 }
 
 export function newProjectPage([given = "", givenTier]) {
-  const name = h("input", { value: given, required: true, autofocus: true, autocomplete: "off", "aria-describedby": "refusal" });
+  const name = h("input", {
+    value: given,
+    required: true,
+    "data-first": true,
+    autocomplete: "off",
+    "aria-describedby": "refusal",
+  });
   const choice = (section, chosen) =>
-    h("select", h("option", { value: "" }, "none"), draft.names(section).map((each) => h("option", { selected: each === chosen }, each)));
+    h(
+      "select",
+      h("option", { value: "" }, "none"),
+      draft.names(section).map((each) => h("option", { selected: each === chosen }, each)),
+    );
   const [tier, department] = [choice("tiers", givenTier), choice("departments")];
   const refusal = h("div.problems", { id: "refusal", role: "alert" });
   const refuse = (message) => {
@@ -119,7 +156,9 @@ export function newProjectPage([given = "", givenTier]) {
     event.preventDefault();
     const path = ["projects", name.value.trim()];
     if (draft.get(path)) return refuse("There is a project of this name already.");
-    const value = Object.fromEntries(Object.entries({ tier: tier.value, department: department.value }).filter(([, each]) => each));
+    const value = Object.fromEntries(
+      Object.entries({ tier: tier.value, department: department.value }).filter(([, each]) => each),
+    );
     try {
       const { problems } = await request("POST", "impact?live=false", { edits: [{ path, value: { gpus: {} } }] });
       const wrong = problems.find((each) => each.severity === "error" && String(each.path) === String(path));
@@ -138,7 +177,12 @@ export function newProjectPage([given = "", givenTier]) {
     h(
       "form.card.body.stack",
       { onsubmit: add },
-      h("div.fields", h("div", field("Namespace", name), refusal), field("Tier", tier), field("Department", department)),
+      h(
+        "div.fields",
+        h("div", field("Namespace", name), refusal),
+        field("Tier", tier),
+        field("Department", department),
+      ),
       h("div", h("button.button.primary", "Continue to its grants")),
     ),
   );

@@ -54,19 +54,23 @@ function content(report) {
 
 function gpus({ usage }) {
   if (!usage.length) return empty("No GPU is granted or known to be in use.");
-  return h("div.body", usage.map((row) => parts.meter(row.resource, row)));
+  return h("div.body", usage.map(parts.meter));
 }
 
 function quotas(rows) {
+  const several = rows.some((row) => row.quota !== rows[0].quota);
   return parts.table(
     ["Resource", "Used", "Limit"],
-    rows.map((row) => [h("span.path", row.key), row.used, row.hard]),
+    rows.map((row) => [[h("span.path", row.key), " ", several && badge(row.quota)], row.used, row.hard]),
   );
 }
 
 function denials({ cluster, denials }) {
   if (!cluster) return parts.loading("Reading the cluster…");
-  if (!denials) return empty(cluster.error ? "Denials need a cluster." : "You may not read this namespace's Events.");
+  if (!denials)
+    return empty(
+      cluster.error ? "Denials need a cluster." : "You may not read its Events, or the cluster did not give them.",
+    );
   if (!denials.length) return empty("Nothing was denied for as long as the cluster keeps Events.");
   const row = (each) =>
     h(
@@ -94,6 +98,11 @@ function exception({ rule, match_labels: labels, until, reason, expired }) {
   );
 }
 
+function lines(value) {
+  const entries = value?.constructor === Object ? Object.entries(value) : [];
+  return entries.length ? entries.map(([key, inner]) => `${key}: ${spelled(inner)}`).join("\n") : spelled(value);
+}
+
 function effective(values, namespace) {
   const groups = Map.groupBy(values, (each) => GROUPS[each.key.split(".")[0]] ?? "General");
   const row = ({ key, value, scope, locked }, title) => {
@@ -103,14 +112,18 @@ function effective(values, namespace) {
     return h(
       "tr",
       h("th.path", { scope: "row" }, title === "General" ? key : key.slice(key.indexOf(".") + 1)),
-      h("td", h("span.message", spelled(value)), " ", locked && badge("locked", "warn")),
+      h("td", h("span.message", lines(value)), " ", locked && badge("locked", "warn")),
       h("td", href ? h(`a.badge.${tone}`, { href }, scope) : badge(scope)),
     );
   };
   return h(
     "table.effective",
     [...groups].map(([title, rows]) =>
-      h("tbody", h("tr.caption", h("th", { colspan: 3, scope: "rowgroup" }, title)), rows.map((each) => row(each, title))),
+      h(
+        "tbody",
+        h("tr.caption", h("th", { colspan: 3, scope: "rowgroup" }, title)),
+        rows.map((each) => row(each, title)),
+      ),
     ),
   );
 }

@@ -13,7 +13,7 @@ export async function overviewPage() {
   const search = h("input", {
     type: "search",
     "aria-label": "Search projects and namespaces",
-    placeholder: "Search name, tier, department, profile",
+    placeholder: "Search by name, tier, department or GPU",
     oninput: () => drawList(),
     onkeydown: (event) => event.key === "Enter" && list.querySelector("tbody a")?.click(),
   });
@@ -52,7 +52,12 @@ export async function overviewPage() {
         "div.stack",
         card("GPUs", legend("present"), gpus),
         draft.names("departments").length > 0 && card("Departments", legend("budget"), departments),
-        card("Projects and namespaces", tally, h("div.toolbar", search, h("a.button", { href: "#/new" }, "Add project")), list),
+        card(
+          "Projects and namespaces",
+          tally,
+          h("div.toolbar", search, h("a.button", { href: "#/new" }, "Add project")),
+          list,
+        ),
       ),
       h(
         "div.stack",
@@ -66,19 +71,19 @@ export async function overviewPage() {
 
 function profileBars({ usage }) {
   if (!usage.profiles.length) return empty("No GPU is granted, used or known to be present.");
-  return h("div.body", usage.profiles.map((row) => meter(row.resource, { ...row, limit: row.present }, "present")));
+  return h("div.body", usage.profiles.map(meter));
 }
 
-function departmentBars({ usage }) {
+function departmentBars({ usage, present_in_departments: inPools }) {
   const rows = Map.groupBy(usage.departments, (row) => row.department);
   const department = (name) =>
     h(
       "div.body.group",
       h("h3", h("a", { href: address("edit", "departments", name), "data-key": name }, name)),
-      rows.get(name)?.map((row) => meter(row.resource, { ...row, limit: row.budget }, "budget")) ??
+      rows.get(name)?.map((row) => meter({ ...row, present: inPools && (inPools[name][row.resource] ?? 0) })) ??
         h("p.muted", "No budget and no grants."),
     );
-  return paged(Object.keys(draft.saved(["departments"]) ?? {}), 3, (shown) => shown.map(department));
+  return paged(Object.keys(inPools ?? draft.saved(["departments"]) ?? {}), 3, (shown) => shown.map(department));
 }
 
 function tierLadder(classes) {
@@ -93,7 +98,11 @@ function tierLadder(classes) {
       ),
       h(
         "div.muted",
-        [tier === null ? "GPU pods of lower tiers" : count(namespaces, "namespace"), !preempts && "never preempts", description]
+        [
+          tier === null ? "GPU pods of lower tiers" : count(namespaces, "namespace"),
+          !preempts && "never preempts",
+          description,
+        ]
           .filter(Boolean)
           .join(" · "),
       ),
@@ -113,7 +122,13 @@ function namespaceRows({ namespaces, usage, audit }) {
   const found = Map.groupBy(grave, (each) => (each.kind === "Namespace" ? each.name : each.namespace));
   return namespaces.map((row) => {
     const own = gpus.get(row.name) ?? [];
-    const words = [row.name, row.tier, row.department, row.observe && "observe", ...own.map((each) => profile(each.resource))];
+    const words = [
+      row.name,
+      row.tier,
+      row.department,
+      row.observe && "observe",
+      ...own.map((each) => profile(each.resource)),
+    ];
     return { ...row, gpus: own, findings: found.get(row.name)?.length, text: words.filter(Boolean).join(" ") };
   });
 }
@@ -139,10 +154,17 @@ function namespaceTable(rows) {
     row.gpus.length ? h("div.wrap", row.gpus.map(chip)) : none(row.closed ? "none" : "not limited"),
   ];
   const live = rows.some((row) => row.gpus.some((each) => each.used !== null));
-  return parts.table(["Name", "Tier", "Department", live ? "GPUs used/granted" : "GPUs granted"], rows.map(cells), "stacked");
+  return parts.table(
+    ["Name", "Tier", "Department", live ? "GPUs used/granted" : "GPUs granted"],
+    rows.map(cells),
+    "stacked",
+  );
 }
 
 function nothingFound(words) {
   if (!words.length) return empty("The policy has no projects yet.");
-  return empty("Nothing matches. ", h("a", { href: address("namespace", words[0]) }, `See what would hold in “${words[0]}”`));
+  return empty(
+    "Nothing matches. ",
+    h("a", { href: address("namespace", words[0]) }, `See what would hold in “${words[0]}”`),
+  );
 }

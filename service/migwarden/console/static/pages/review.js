@@ -9,7 +9,11 @@ const TITLE = "Review and save";
 
 export async function reviewPage() {
   const { edits, etag } = draft;
-  if (!edits.length) return parts.heading(TITLE, ["There are no unsaved changes. ", h("a", { href: "#/edit/cluster" }, "Edit the policy")]);
+  if (!edits.length)
+    return parts.heading(TITLE, [
+      "There are no unsaved changes. ",
+      h("a", { href: "#/edit/cluster" }, "Edit the policy"),
+    ]);
   const discard = button("Discard", () => {
     if (!confirm(`Discard ${count(edits.length, "unsaved change")}?`)) return;
     draft.discard();
@@ -21,9 +25,15 @@ export async function reviewPage() {
   const errors = preview.problems.filter((each) => each.severity === "error");
   const warnings = preview.problems.filter((each) => each.severity === "warning");
   const [page, outcome] = [h("div"), h("div", { tabindex: -1 })];
-  const impact = h("div", { role: "status" }, preview.valid ? parts.loading("Reading the cluster…") : empty("Fix the errors first."));
+  const impact = h(
+    "div",
+    { role: "status" },
+    preview.valid ? parts.loading("Reading the cluster…") : empty("Fix the errors first."),
+  );
   if (preview.valid) {
-    request("POST", "impact", { edits }, etag).then(liveImpact, parts.failure).then((shown) => fill(impact, shown));
+    request("POST", "impact", { edits }, etag)
+      .then(liveImpact, parts.failure)
+      .then((shown) => fill(impact, shown));
   }
 
   async function save(event) {
@@ -44,10 +54,15 @@ export async function reviewPage() {
     page,
     parts.heading(TITLE, lead, discard, button("Save", save, "primary", { disabled: !preview.valid })),
     outcome,
-    errors.length > 0 && notice("bad", `This cannot be saved: ${count(errors.length, "error")}.`, parts.problems(errors)),
+    errors.length > 0 &&
+      notice("bad", `This cannot be saved: ${count(errors.length, "error")}.`, parts.problems(errors)),
     h(
       "div.columns.even",
-      h("div.stack", changes(edits), card("The file's diff", null, preview.diff ? parts.diff(preview.diff, "Diff") : empty("No line changes."))),
+      h(
+        "div.stack",
+        changes(edits),
+        card("The file's diff", null, preview.diff ? parts.diff(preview.diff, "Diff") : empty("No line changes.")),
+      ),
       h(
         "div.stack",
         card("Impact on the cluster", null, impact),
@@ -69,12 +84,21 @@ function changes(edits) {
       h(
         "div",
         h("div.subject", parts.pathLink(path)),
-        h("div.message", before === undefined ? "not set" : spelled(before), " → ", h("b", op === "remove" ? "removed" : spelled(value))),
+        h(
+          "div.message",
+          before === undefined ? "not set" : spelled(before),
+          " → ",
+          h("b", op === "remove" ? "removed" : spelled(value)),
+        ),
       ),
       button("Undo", undo, "quiet", { "aria-label": `Undo ${path.join(".")}` }),
     );
   };
-  return card("Changes", edits.length, parts.paged(edits, 20, (shown) => h("ul.rows", shown.map(row))));
+  return card(
+    "Changes",
+    edits.length,
+    parts.paged(edits, 20, (shown) => h("ul.rows", shown.map(row))),
+  );
 }
 
 function liveImpact({ cluster, impact }) {

@@ -13,7 +13,12 @@ export function tryPage([given]) {
   const projects = draft.names("projects");
   typed.namespace = given || typed.namespace || projects[0] || "default";
   const remember = (key) => (event) => (typed[key] = event.target.value);
-  const namespace = h("input", { value: typed.namespace, list: "projects", required: true, oninput: remember("namespace") });
+  const namespace = h("input", {
+    value: typed.namespace,
+    list: "projects",
+    required: true,
+    oninput: remember("namespace"),
+  });
   const text = h(
     "textarea",
     {
@@ -27,7 +32,11 @@ export function tryPage([given]) {
     typed.manifests,
   );
   const withDraft = h("input", { type: "checkbox", checked: true });
-  const verdicts = h("div.stack", { "aria-live": "polite" }, h("div.card", parts.empty("The verdict appears here. Nothing is sent to the cluster.")));
+  const verdicts = h(
+    "div.stack",
+    { "aria-live": "polite" },
+    h("div.card", parts.empty("The verdict appears here. Nothing is created in the cluster.")),
+  );
   let asked = 0;
 
   async function check(event) {
@@ -48,7 +57,11 @@ export function tryPage([given]) {
     "form.card.body.stack",
     { onsubmit: check },
     h("label.field", h("span", "Namespace, where a manifest names none"), namespace),
-    h("datalist", { id: "projects" }, projects.map((name) => h("option", { value: name }))),
+    h(
+      "datalist",
+      { id: "projects" },
+      projects.map((name) => h("option", { value: name })),
+    ),
     h("label.field", h("span", "Manifest"), text),
     draft.edits.length > 0 && h("label.wrap", withDraft, "With my unsaved changes"),
     h(
@@ -59,7 +72,10 @@ export function tryPage([given]) {
     ),
   );
   return [
-    parts.heading("Try a manifest", "See whether its pods would get in, and what the policy would change in them."),
+    parts.heading(
+      "Try a manifest",
+      "See whether the file's policy lets its pods in, with no quota used yet, and what it changes in them.",
+    ),
     h("div.columns.even", form, verdicts),
   ];
 }
@@ -81,29 +97,47 @@ spec:
 }
 
 function results({ verdicts, notes, cluster }, edits) {
-  const basis = edits.length ? h("span.state", h("span.dot.warn"), h("strong", "Judged with your unsaved changes.")) : parts.clusterState(cluster);
+  const basis = edits.length
+    ? h("span.state", h("span.dot.warn"), h("strong", "Judged with your unsaved changes."))
+    : parts.clusterState(cluster);
   return [
+    h("div.muted", basis),
     notes.map((note) => parts.notice("plain", note)),
     parts.paged(verdicts, 10, (shown) => h("div.stack", shown.map(verdict))),
-    h("div.lead", basis),
   ];
 }
 
 function verdict({ kind, name, namespace, allowed, violations, warnings, changes, diff }) {
   const section = (title, ...body) => h("div.body.group", h("h3", title), body);
-  const list = (lines) => h("ul.bullets", lines.map((line) => h("li.message", line)));
+  const list = (lines) =>
+    h(
+      "ul.bullets",
+      lines.map((line) => h("li.message", line)),
+    );
   return h(
     `section.card.verdict.${allowed ? "good" : "bad"}`,
     h(
       "header",
-      h("h2", h("span.muted", kind), " ", name, h("span.muted", " in "), h("a", { href: address("namespace", namespace) }, namespace)),
+      h(
+        "h2",
+        h("span.muted", kind),
+        " ",
+        name,
+        h("span.muted", " in "),
+        h("a", { href: address("namespace", namespace) }, namespace),
+      ),
       badge(allowed ? "Allowed" : "Denied", allowed ? "good" : "bad"),
     ),
     violations.length > 0 && section("Why", parts.violations(violations)),
     warnings.length > 0 && section("Warnings", list(warnings)),
     changes.length > 0 && section("What the policy changes", list(changes)),
     diff === ""
-      ? allowed && parts.empty("The pod would be stored as it is written.")
-      : h("details.findings", { open: allowed }, h("summary", "The pod, as written and as admitted"), parts.diff(diff, "Changes to the pod")),
+      ? allowed && parts.empty("The policy changes nothing in it.")
+      : h(
+          "details.findings",
+          { open: allowed },
+          h("summary", "The pod, without and with the policy"),
+          parts.diff(diff, "Changes to the pod"),
+        ),
   );
 }

@@ -1,0 +1,117 @@
+"""The pages in Chromium, against the sandbox."""
+
+import difflib
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from migwarden.sandbox.client import write_kubeconfig
+from tests.builders import SMALL, pod
+from tests.console.harness import running_console
+
+
+@pytest.fixture(scope="module")
+def console(sandbox, policy_path):
+    sandbox.deploy(policy_path)
+    for name in ("optics", "plasma"):
+        sandbox.create_namespace(name)
+    admit(sandbox, pod(namespace="optics", gpus={SMALL: 3}))
+    with running_console(policy_path, sandbox.kubeconfig) as started:
+        yield started
+
+
+def admit(sandbox, wanted):
+    """A new or changed quota takes a moment to be counted."""
+    sandbox.wait_until(lambda: sandbox.api.create(wanted).ok, "the pod to be admitted")
+
+
+def verdict(page, console, namespace, manifest):
+    page.goto(console.page(f"try/{namespace}"))
+    page.get_by_role("textbox", name="Manifest").fill(json.dumps(manifest))
+    page.get_by_role("button", name="Check").click()
+    return page.locator(".verdict")
+
+
+def test_the_overview_has_what_is_granted_used_and_present(page):
+    expect(page.get_by_text("The cluster runs this policy.")).to_be_visible()
+    expect(page.get_by_role("region", name="GPUs")).to_contain_text("1g.12gb3 used4 granted14 present")
+    expect(page.get_by_role("region", name="Departments")).to_contain_text("1g.12gb3 used4 granted4 budget14 present")
+    expect(page.get_by_role("region", name="Audit")).to_contain_text("No drift")
+
+
+def test_a_denial_appears_on_its_projects_page_and_an_events_markup_stays_text(page, console, sandbox):
+    denied = pod(namespace="plasma", gpus={"nvidia.com/mig-2g.24gb": 1})
+    assert not sandbox.api.create(denied).ok
+    markup = "<b id=planted>bold</b>"
+    about = {"kind": "Pod", "namespace": "plasma", "name": markup}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "by-hand", "namespace": "plasma"}}
+    sandbox.api.create(event | {"reason": "PodDenied", "involvedObject": about, "message": f"a-b: {markup}"}).check()
+    sandbox.wait_until(lambda: len(console.api.get("namespaces/plasma").json()["denials"]) == 2, "both Events")
+
+    page.get_by_role("link", name="plasma").click()
+    denials = page.get_by_role("region", name="Recent denials")
+    expect(denials.get_by_role("listitem").filter(has_text=denied["metadata"]["name"])).to_contain_text(
+        "mig-not-granted"
+    )
+    expect(denials).to_contain_text(f"a-b{markup}")
+    assert page.locator("#planted").count() == 0
+
+
+def test_a_namespace_that_is_no_project_is_judged_by_its_live_label(page, console, sandbox):
+    sandbox.create_namespace("seminar", {"tier": "lab"})
+    expect(verdict(page, console, "seminar", pod())).to_contain_text("priorityClassName=tier-lab")
+    page.get_by_role("link", name="seminar").click()
+    expect(page.get_by_role("row", name="priorityClass")).to_contain_text("tier-lab")
+
+
+def test_rbac_decides_what_a_user_sees(console, sandbox, policy_path, tmp_path):
+    sandbox.kubectl("-n", "optics", "create", "role", "reader", "--verb=list", "--resource=pods")
+    sandbox.kubectl(
+        "-n", "optics", "create", "rolebinding", "reader", "--role=reader", "--serviceaccount=optics:default"
+    )
+    token = sandbox.kubectl("-n", "optics", "create", "token", "default").stdout.strip()
+    kubeconfig = tmp_path / "kubeconfig"
+    write_kubeconfig(kubeconfig, sandbox.api.server, sandbox.api.authority, "expired")
+    with running_console(policy_path, kubeconfig) as tenant:
+        assert "401" in tenant.api.get("overview").json()["cluster"]["error"]
+        write_kubeconfig(kubeconfig, sandbox.api.server, sandbox.api.authority, token)
+        overview = tenant.api.get("overview").json()
+        own, other = (tenant.api.get(f"namespaces/{name}").json() for name in ("optics", "plasma"))
+    assert overview["cluster"]["runs_this_policy"] is None
+    assert [(each["used"], each["present"]) for each in overview["usage"]["profiles"]] == [(None, None)]
+    assert [group["code"] for group in overview["audit"]] == ["unseen"]
+    assert (own["usage"][0]["used"], other["usage"][0]["used"], other["denials"]) == (3, None, None)
+
+
+# Last, since it deploys another policy.
+def test_a_slice_is_moved_saved_and_deployed(page, console, sandbox, policy):
+    before, wanted = policy.read_text(), pod(namespace="plasma", gpus={SMALL: 2})
+    expect(verdict(page, console, "plasma", wanted)).to_contain_text("Denied")
+    assert not sandbox.api.create(wanted, dry_run=True).ok
+
+    page.goto(console.page("edit/projects/optics"))
+    page.get_by_label("Project to move to").fill("plasma")
+    page.get_by_role("button", name="Move", exact=True).click()
+    page.get_by_role("link", name="Review and save").click()
+    expect(page.get_by_role("region", name="Impact")).to_contain_text(f"It uses 3 of requests.{SMALL}, above its 2")
+    expect(page.locator(".diff .added")).to_have_count(2)
+    assert policy.read_text() == before
+
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="Go to the overview").click()
+    expect(page.get_by_text("The cluster runs another policy.")).to_be_visible()
+    lines = difflib.ndiff(before.splitlines(), policy.read_text().splitlines())
+    assert [line for line in lines if line[0] in "+-"] == [
+        "-     gpus: {1g.12gb: 3}    # until the thesis is in",
+        "+     gpus: {1g.12gb: 2}    # until the thesis is in",
+        "-       1g.12gb: 1",
+        "+       1g.12gb: 2",
+    ]
+
+    sandbox.deploy(policy)
+    expect(verdict(page, console, "plasma", wanted)).to_contain_text("Allowed")
+    expect(page.get_by_text("The cluster runs this policy.")).to_be_visible()
+    admit(sandbox, wanted)
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_role("region", name="Audit")).to_contain_text("Namespaces over their quota")
