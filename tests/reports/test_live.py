@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import subprocess
-import sys
 
 import pytest
 import yaml
@@ -14,6 +12,7 @@ from migwarden.sandbox.client import write_kubeconfig
 from migwarden.validation import load_policy
 from tests.builders import GPU, MEDIUM, SMALL, limit_range, pod, quota
 from tests.cases import wait_for_pair
+from tests.cli.invoke import invoke
 
 POLICY = """
 version: 1
@@ -37,10 +36,7 @@ class Cluster:
 
     def run(self, *arguments, policy=POLICY):
         (self.folder / "policy.yaml").write_text(policy)
-        command = [sys.executable, "-m", "migwarden", *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, env=self.sandbox.env, capture_output=True, text=True)
-        assert "Traceback" not in done.stderr
-        return done
+        return invoke(*arguments, folder=self.folder, env={"KUBECONFIG": str(self.sandbox.kubeconfig)})
 
     def audit(self, *arguments, policy=POLICY):
         """Messages by code, then by object."""

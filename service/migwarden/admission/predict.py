@@ -1,9 +1,10 @@
 """What would become of a pod that has not been sent yet: Kubernetes' admission steps, with ours among them."""
 
-import copy
 from dataclasses import dataclass, field
+from typing import Any
 
 import jsonpatch
+import msgspec
 
 from migwarden.admission import authorship, evaluate, kubernetes_defaults, kubernetes_refusals
 from migwarden.admission.facts import Facts
@@ -24,9 +25,14 @@ class Prediction:
     observed: list[Violation] = field(default_factory=list)
 
 
+def _copy(data: Any) -> Any:
+    """Many times quicker than deepcopy."""
+    return msgspec.to_builtins(data)
+
+
 def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Prediction:
     """`written_pod` has the API's types: no nulls, and quantities as text. Raises ValueError otherwise."""
-    pod: Document = {"metadata": {}} | copy.deepcopy(written_pod)
+    pod: Document = {"metadata": {}} | _copy(written_pod)
     as_pod(pod)
     kubernetes_defaults.respell_amounts(pod)
     kubernetes_defaults.requests_from_limits(pod)
@@ -42,7 +48,7 @@ def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Predicti
         edit = evaluate.mutate(Review(as_pod(pod), effective, resolver, facts), written)
         result.changes, result.warnings = edit.changes, edit.warnings
         if edit.patch:
-            jsonpatch.apply_patch(pod, copy.deepcopy(edit.patch), in_place=True)
+            jsonpatch.apply_patch(pod, _copy(edit.patch), in_place=True)
             kubernetes_defaults.requests_from_limits(pod)
         result.violations += evaluate.violations(Review(as_pod(pod), effective, resolver, facts))
 

@@ -1,5 +1,6 @@
 """`migwarden check`."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from migwarden.reports.manifests import Manifest
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_MOST_NOTES = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _JSON_FIELDS = ("kind", "name", "namespace", "allowed", "violations", "warnings", "pod")
 
 
@@ -46,6 +49,8 @@ def check(
     from migwarden.reports import check as report
     from migwarden.validation import load_policy
 
+    # Nearly all that is made here lives to the end, so looking for garbage is wasted time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     path = policy_path(policy)
     if not namespace:
         namespace = _namespace_of_context(kubeconfig, context) if kubeconfig or context else "default"
@@ -62,6 +67,8 @@ def check(
         terminal.as_json([{key: getattr(each, key) for key in _JSON_FIELDS} for each in verdicts])
     else:
         _show(verdicts)
+    for note in list(dict.fromkeys(note for each in verdicts for note in each.notes))[:_MOST_NOTES]:
+        terminal.say(note, "yellow", stderr=True)
     raise typer.Exit(0 if all(each.allowed for each in verdicts) else 1)
 
 

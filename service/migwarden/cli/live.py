@@ -7,11 +7,18 @@ from pathlib import Path
 from migwarden.cli import terminal
 from migwarden.cluster.api import connect
 from migwarden.errors import UserError, printable
+from migwarden.policy.values import namespace_name
 from migwarden.reports.snapshot import READS, Snapshot, take
 
 
 def snapshot(kubeconfig: Path | None, context: str | None, namespace: str | None, known: bool = False) -> Snapshot:
     """A namespace that the cluster lacks is taken for a typo, unless it is `known` from elsewhere."""
+
+    try:
+        if namespace:
+            namespace_name(namespace)
+    except ValueError as error:
+        raise UserError(printable(str(error))) from None
 
     async def read() -> Snapshot:
         with terminal.progress("Reading the cluster") as show:

@@ -22,7 +22,7 @@ Cell = str | int | Text
 MOST_ROWS = 200
 # In a pipe or a log, a message stays on one line, where grep finds it.
 _UNWRAPPED = 4000
-_NARROWEST = 16
+_NARROWEST = 12
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -69,7 +69,7 @@ def table(
 
 def as_json(data: Any) -> None:
     # In ASCII, so that no text of a manifest reaches the terminal as a control code.
-    print(json.dumps(msgspec.to_builtins(data, enc_hook=str), indent=2))
+    print(msgspec.json.format(json.dumps(msgspec.to_builtins(data))))
 
 
 @contextmanager

@@ -43,8 +43,8 @@ def _integer(text: str) -> int | None:
 class Typing:
     """Raises ManifestError for a value that cannot have its field's type. Nulls and unknown fields are dropped."""
 
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
+    def __init__(self, manifest: Manifest, *, refuses_unknown: bool = False) -> None:
+        self._manifest, self._refuses_unknown = manifest, refuses_unknown
         self.warnings: list[str] = []
 
     def convert(self, value: Any, kind: str, path: KeyPath) -> Any:
@@ -77,6 +77,8 @@ class Typing:
     def _model(self, value: Any, model: str, path: KeyPath) -> dict[str, Any]:
         fields, result = _fields(model), {}
         for key, item in self._mapping(value, path).items():
+            if key not in fields and self._refuses_unknown:
+                raise self._manifest.error((*path, key), unknown("field", key, fields))
             if key not in fields:
                 self._warn((*path, key), f"kubectl refuses and other clients drop the {unknown('field', key, fields)}")
             elif item is not None and key not in _FIELDS_OF_SERVER:

@@ -1,7 +1,11 @@
 """What would happen to the pods of some manifests, without a cluster."""
 
+import difflib
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from migwarden.admission import kubernetes_refusals, templates
@@ -10,7 +14,7 @@ from migwarden.admission.predict import predict
 from migwarden.admission.review import Violation
 from migwarden.errors import UserError, printable
 from migwarden.policy.effective import Resolver
-from migwarden.policy.problems import Problem, dotted
+from migwarden.policy.problems import Problem, dotted, unknown
 from migwarden.reports import device_claims, invalid_pods, manifests, offline, pod_search, stored_pod
 from migwarden.reports.api_types import Typing
 from migwarden.reports.manifests import Manifest, ManifestError
@@ -18,6 +22,7 @@ from migwarden.reports.pod_search import LooseRequest, Template
 
 # What a GPU request alone decides, whatever pod is later built around it.
 _OF_THE_REQUEST = {"mig-not-granted", "gpu-not-granted", "mig-no-quota", "gpu-over-grant"}
+_KINDS = ("Pod", *templates.WORKLOADS, *offline.KINDS, *device_claims.KINDS)
 
 
 @dataclass
@@ -31,6 +36,8 @@ class Verdict:
     # As it would be stored. None for a GPU request outside any pod template.
     pod: dict[str, Any] | None = None
     changes: list[str] = field(default_factory=list)
+    # What the files leave open, and how to supply it.
+    notes: list[str] = field(default_factory=list)
     file: str = ""
     line: int = 0
     # Of the pod's spec or the request, within its object.
@@ -50,6 +57,8 @@ def check(
         raise UserError(printable(f"{where}there is no Kubernetes object to check: no document has a `kind`."))
     checker = _Checker(resolver, namespace)
     for each in objects:
+        if each.is_built_in and _is_mistyped(each.kind):
+            raise each.error(("kind",), unknown("kind", each.kind, _KINDS))
         if each.is_built_in and each.kind in offline.KINDS:
             _refuse_duplicates(each)
             checker.cluster.add(each, checker.namespace_of(each))
@@ -57,6 +66,13 @@ def check(
     for verdict in verdicts:
         verdict.allowed = not verdict.violations
     return verdicts
+
+
+@lru_cache(maxsize=256)
+def _is_mistyped(kind: str) -> bool:
+    """A kind that is nearly one of those that we read would otherwise be passed over, or taken for an operator's."""
+    spelled = unicodedata.normalize("NFKC", kind[:80]).strip().lower()
+    return kind not in _KINDS and bool(difflib.get_close_matches(spelled, [each.lower() for each in _KINDS], 1, 0.85))
 
 
 def _refuse_duplicates(manifest: Manifest) -> None:
@@ -107,7 +123,8 @@ class _Checker:
             containers = {key: template.spec.get(key) for key in ("containers", "initContainers")}
             yield from (self._of_request(manifest, each) for each in pod_search.requests_in(containers, template.path))
             return
-        verdict.warnings = typing.warnings if complete else []
+        # An operator's own fields may stand among the pod's, but not in a container.
+        verdict.warnings = [each for each in typing.warnings if complete or "ontainers[" in each]
         pod = pod_search.pod_of(manifest, metadata, spec)
         pod["metadata"]["namespace"] = verdict.namespace
         if complete and manifest.kind == "StatefulSet":
@@ -148,6 +165,18 @@ class _Checker:
         verdict.violations += prediction.violations
         verdict.warnings += prediction.warnings
         effective = self._resolver.namespace(facts.namespace, facts.labels)
+        if (
+            effective
+            and not effective.project
+            and self._resolver.policy.tiers
+            and not self.cluster.knows_labels(facts.namespace)
+        ):
+            verdict.notes.append(
+                f'"{facts.namespace}" is no project, and was judged without labels. '
+                "To give it a tier, add its Namespace to the files."
+            )
+        if (name := pod["spec"].get("priorityClassName")) and name not in facts.classes:
+            verdict.notes.append(f'If the cluster has the PriorityClass "{name}", add it to the files.')
         node = pod["spec"].get("nodeName")
         if node and facts.nodes is None and effective and effective.node_pools:
             verdict.warnings.append(f'no Node is among the files, so nodeName "{node}" was not held against the pools.')
@@ -163,9 +192,10 @@ class _Checker:
     def _of_request(self, manifest: Manifest, request: LooseRequest) -> Verdict:
         verdict = self._blank(manifest, request.path)
         asked = ", ".join(f"{amount[:60]} x {resource}" for resource, amount in request.amounts.items())
-        try:
+        limits = None
+        with suppress(ManifestError):
             limits = Typing(manifest).convert(request.amounts, "dict[str, str]", (*request.path, "limits"))
-        except ManifestError:
+        if limits is None or not request.is_of_a_pod:
             verdict.warnings = [f"{verdict.path} asks for {asked} outside any pod template, and could not be checked."]
             return verdict
         spec = {"containers": [{"name": manifest.name, "resources": {"limits": limits}}]}

@@ -1,5 +1,7 @@
 """Kubernetes objects out of files as people save them: YAML, JSON, Lists and the output of `helm template`."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +11,10 @@ from migwarden.policy.document import Document, UnreadableError, read_documents,
 from migwarden.policy.problems import KeyPath, Problem
 
 MAX_BYTES = 64 * 2**20
+
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"')
+_ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_NEXT_OBJECT = re.compile(rb"(\}\s*\n)\{")
 
 
 class Unquoted(str):
@@ -63,12 +69,20 @@ def read(sources: Iterable[tuple[str, bytes]]) -> list[Manifest]:
     manifests: list[Manifest] = []
     for file, content in sources:
         try:
-            documents = read_documents(content, scalar=_scalar, max_bytes=MAX_BYTES)
+            documents = read_documents(_as_yaml(content), scalar=_scalar, max_bytes=MAX_BYTES)
         except UnreadableError as error:
             raise ManifestError(Problem(error.problem.message, file=file, line=error.problem.line)) from None
         for document in documents:
             manifests += (Manifest(file, document, path, body) for path, body in _objects(document.value, ()))
     return manifests
+
+
+def _as_yaml(content: bytes) -> bytes:
+    """Two things that kubectl takes in JSON are no YAML: objects in a row, as from jq, and escaped surrogate pairs."""
+    if not _JSON_START.match(content):
+        return content
+    content = _ESCAPE.sub(lambda match: json.loads(b'"%b"' % match[0]).encode() if match[1] else match[0], content)
+    return _NEXT_OBJECT.sub(rb"\1--- {", content)
 
 
 def _scalar(plain: str) -> Unquoted | None:

@@ -33,7 +33,10 @@ class OfflineCluster:
         name = manifest.name
         if not name:
             raise manifest.error(("metadata", "name"), f"a {manifest.kind} needs this")
-        body = Typing(manifest).convert(manifest.body, f"V1{manifest.kind}", ())
+        # A mistyped key would quietly lift a limit. Nodes come from clusters, which may be newer than the client.
+        body = Typing(manifest, refuses_unknown=manifest.kind != "Node").convert(
+            manifest.body, f"V1{manifest.kind}", ()
+        )
         try:
             match manifest.kind:
                 case "Namespace":

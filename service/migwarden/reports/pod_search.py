@@ -44,10 +44,22 @@ class LooseRequest:
     # By resource, as written.
     amounts: dict[str, str]
 
+    @property
+    def is_of_a_pod(self) -> bool:
+        """Elsewhere, as in a queue's capacity, the amount need not be what one pod asks for."""
+        return self.path[-1:] in (("limits",), ("requests",), ("resources",), ("gpu",))
+
 
 def search(manifest: Manifest) -> Iterator[Template | LooseRequest]:
     if manifest.is_built_in and (manifest.kind == "Pod" or manifest.kind in templates.WORKLOADS):
-        yield _built_in(manifest)
+        template = _built_in(manifest)
+        yield template
+        found = _within(manifest.body, (), {})
+        yield from (
+            each
+            for each in found
+            if isinstance(each, LooseRequest) and each.path[: len(template.path)] != template.path
+        )
     elif manifest.kind not in _DESCRIPTIVE_KINDS:
         yield from _within(manifest.body, (), {})
 
@@ -88,10 +100,13 @@ def _within(node: Any, path: KeyPath, parent: dict[str, Any]) -> Iterator[Templa
         if isinstance(containers, list) and containers and all(isinstance(each, dict) for each in containers):
             yield Template(path, node, parent.get("metadata") if path[-1:] == ("spec",) else None)
             # An operator's own fields may stand among the pod's.
-            node = {key: value for key, value in node.items() if key not in ("containers", "initContainers")}
+            node = {
+                key: value for key, value in node.items() if key not in ("containers", "initContainers", "resources")
+            }
         yield from _requests(node, path)
         for key, value in node.items():
-            if key not in _DESCRIPTIVE_KEYS and not (key == "requests" and _amounts(node.get("limits"))):
+            repeats_limits = key == "requests" and _amounts(value).keys() <= _amounts(node.get("limits")).keys()
+            if key not in _DESCRIPTIVE_KEYS and not (repeats_limits and _amounts(value)):
                 yield from _within(value, (*path, key), node)
 
 

@@ -16,12 +16,17 @@ from migwarden.reports.snapshot import LivePod, Snapshot
 _DECODER = msgspec.json.Decoder(Pod)
 
 
+def _has_our_class(live: LivePod) -> bool:
+    changes = live.metadata.annotations.get(names.CHANGES_ANNOTATION, "")
+    return f"priorityClassName={live.spec.priority_class_name} (" in changes
+
+
 def _as_if_new(live: LivePod) -> Pod:
     """A copy, without the class that we gave it: its successor would get the one that is due then."""
     metadata = live.metadata
     own = Metadata(metadata.name, "", metadata.labels, metadata.annotations, metadata.owner_references)
     pod = _DECODER.decode(msgspec.json.encode(Pod(own, live.spec)))
-    if f"priorityClassName={pod.spec.priority_class_name} (" in metadata.annotations.get(names.CHANGES_ANNOTATION, ""):
+    if _has_our_class(live):
         pod.spec.priority_class_name, pod.spec.priority = "", 0
     return pod
 
@@ -59,10 +64,11 @@ def _tenant_classes(resolver: Resolver) -> Iterator[PriorityClass]:
 
 
 def left_behind(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effective]) -> Iterator[Finding]:
-    """Before a first install: pods that will get no class, while their neighbours get one that preempts."""
+    """Before the first class is given: pods that will get no class, while their neighbours get one that preempts."""
     given = {each for scope in governed.values() if not scope.observe for each in (scope.tier_class, scope.gpu_class)}
     preempting = [each for each in given if each and each.preempts]
-    if not preempting or snapshot.runs(resolver) is not False or snapshot.policy is not None:
+    begun = any(_has_our_class(pod) for pods in snapshot.pods.values() for pod in pods)
+    if not preempting or snapshot.runs(resolver) is not False or begun:
         return
     top = max(preempting, key=lambda each: (each.value, each.name))
     for namespace, pods in snapshot.pods.items():
