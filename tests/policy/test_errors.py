@@ -170,6 +170,11 @@ def test_a_policy_reads_the_same_however_it_was_saved(name):
     assert digests == {load_policy(POLICIES[name]).resolver.digest}
 
 
+def test_json_may_escape_an_emoji():
+    content = json.dumps({"version": 1.0, "cluster": {"contact": "\N{ROCKET} \\ud83d\\ude80"}}).encode()
+    assert parse_policy(content).policy.cluster.contact == "\N{ROCKET} \\ud83d\\ude80"
+
+
 def test_anchors_and_merge_keys_are_expanded():
     text = b"version: 1\nprojects:\n  a: &a {gpus: {gpu: 1}, ndots: 1}\n  b: {<<: *a, ndots: 2}"
     b = parse_policy(text).resolver.project("b")

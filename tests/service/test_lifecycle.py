@@ -16,7 +16,7 @@ from tests.cases import ONE_SLICE, POLICIES, codes_in, wait_for_pair
 from tests.service.probes import log_lines, metric, paused
 
 ENFORCING = POLICIES["tiers"].read_text()
-OBSERVING = ENFORCING.replace("cluster:\n", "cluster:\n  mode: observe\n")
+OBSERVING = ENFORCING.replace("\ncluster:\n", "\ncluster:\n  mode: observe\n")
 EDGE = {"tier": "3-edge"}
 
 
@@ -71,9 +71,17 @@ def test_installing_in_observe_mode_changes_nothing_and_enforcing_follows(sandbo
     sandbox.deploy(ENFORCING, replicas=2)
     assert codes_in(sandbox.api.create(pod(namespace="team", gpus={SMALL: 1})).message) == ["mig-no-quota"]
     wait_for_pair(sandbox, resolver_of(ENFORCING), "team", EDGE)
+
+
+@pytest.fixture(scope="module")
+def enforcing(sandbox):
+    sandbox.create_namespace("team", EDGE)
+    sandbox.deploy(ENFORCING, replicas=2)
     sandbox.wait_for_service()
+    wait_for_pair(sandbox, resolver_of(ENFORCING), "team", EDGE)
 
 
+@pytest.mark.usefixtures("enforcing")
 def test_what_was_deleted_while_watches_were_cut_and_compacted_is_seen(sandbox):
     made = sandbox.api.create(quota(ONE_SLICE, namespace="team")).check()
     sliced = pod(namespace="team", gpus={SMALL: 1})
@@ -91,6 +99,7 @@ def test_what_was_deleted_while_watches_were_cut_and_compacted_is_seen(sandbox):
     assert sandbox.service_pids() == pids
 
 
+@pytest.mark.usefixtures("enforcing")
 def test_two_thousand_converged_namespaces_and_a_stream_of_status_changes_cause_no_write(sandbox):
     many = [f"many-{number}" for number in range(2000)]
 

@@ -38,7 +38,7 @@ def mutate(review: Review, edit: Edit) -> None:
     pod = review.pod
     if not review.effective.strip_cpu_limits:
         return
-    limited: list[tuple[str, Container | Spec]] = [each for each in edit.containers() if "cpu" in each[1].limits]
+    limited: list[tuple[str, Container | Spec]] = [each for each in edit.containers if "cpu" in each[1].limits]
     pod_level = pod.spec.resources is not None and "cpu" in pod.spec.resources.limits
     if not (limited or pod_level) or pod.metadata.annotations.get(names.KEEP_CPU_LIMITS_ANNOTATION) == "true":
         return
@@ -83,7 +83,7 @@ def _containers_whose_limit_is_read(pod: Pod) -> set[str]:
         for each in container.env
         if each.value_from
     ]
-    for volume in _VOLUMES.decode(pod.spec.volumes):
+    for volume in _VOLUMES.decode(pod.spec.volumes) if b"resourceFieldRef" in bytes(pod.spec.volumes) else ():
         for source in (volume, *((volume.projected and volume.projected.sources) or ())):
             sources += [(item, "") for item in (source.downward_api.items if source.downward_api else ())]
     return {

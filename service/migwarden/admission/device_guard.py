@@ -22,7 +22,7 @@ def mutate(review: Review, edit: Edit) -> None:
     """CUDA images set the variable to `all`, so a container without a GPU has to override it."""
     if review.effective.gpus is None or not _holds(review):
         return
-    for path, container in edit.containers():
+    for path, container in edit.containers:
         if review.gpus and totals.container_gpus(container):
             _take_back_void(review, edit, path, container)
         elif VISIBLE_DEVICES not in [variable.name for variable in container.env]:

@@ -12,7 +12,7 @@ Section = Literal["requests", "limits"]
 
 
 class Edit:
-    __slots__ = ("_before", "_scopes", "changes", "patch", "pod", "warnings")
+    __slots__ = ("_before", "_scopes", "changes", "containers", "patch", "pod", "warnings")
 
     def __init__(self, pod: Pod) -> None:
         self.pod = pod
@@ -21,12 +21,10 @@ class Edit:
         self.warnings: list[str] = []
         self._before: dict[str, tuple[Container | Spec, Resources | None]] = {}
         self._scopes: dict[tuple[str, str, str], str] = {}
-
-    def containers(self) -> list[tuple[str, Container]]:
-        """Each container, init container and sidecar, with its path."""
-        spec = self.pod.spec
-        found = [(f"/spec/containers/{index}", each) for index, each in enumerate(spec.containers)]
-        return found + [(f"/spec/initContainers/{index}", each) for index, each in enumerate(spec.init_containers)]
+        # Each container, init container and sidecar, with its path.
+        self.containers = [(f"/spec/containers/{index}", each) for index, each in enumerate(pod.spec.containers)]
+        for index, each in enumerate(pod.spec.init_containers):
+            self.containers.append((f"/spec/initContainers/{index}", each))
 
     def add(self, path: str, value: Any) -> None:
         self.patch.append({"op": "add", "path": path, "value": value})
@@ -92,8 +90,9 @@ class Edit:
         name = owner.name if isinstance(owner, Container) else "pod"
         for section in ("requests", "limits"):
             old, new = getattr(before, section, {}), getattr(owner.resources, section)
-            if old != new:
-                self.add(f"{path}/resources/{section}", new)
+            if old == new:
+                continue
+            self.add(f"{path}/resources/{section}", new)
             for resource in old | new:
                 if old.get(resource) != new.get(resource):
                     outcome = f"={new[resource]}" if resource in new else " removed"

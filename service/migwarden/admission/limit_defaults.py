@@ -22,7 +22,7 @@ def fill(review: Review, edit: Edit) -> None:
     limits = pair.limits(review.effective, review.facts.labels)
     for name, section in _SECTIONS.items():
         for resource, amount in limits.get(name, {}).items():
-            for path, container in edit.containers():
+            for path, container in edit.containers:
                 if resource not in getattr(container, section):
                     edit.set_amount(path, container, section, resource, amount, _scope(review, name, resource))
 
@@ -31,9 +31,10 @@ def fit(review: Review, edit: Edit, authorship: Authorship) -> None:
     own = review.pod.spec.resources
     for resource in totals.POD_LEVEL if own else ():
         _fit_requests_to_pod(review, edit, authorship, resource)
-    for path, container in edit.containers():
+    for path, container in edit.containers:
+        requests, limits = container.requests, container.limits
         for resource in _RESOURCES:
-            if resource in container.limits:
+            if resource in limits and (own or totals.amount(requests, resource) > quantity.parse(limits[resource])):
                 _fit_limit(review, edit, authorship, path, container, resource)
 
 
@@ -69,7 +70,7 @@ def _fit_requests_to_pod(review: Review, edit: Edit, authorship: Authorship, res
         return
     defaulted = {
         id(container): (path, container)
-        for path, container in edit.containers()
+        for path, container in edit.containers
         if resource in container.requests and authorship.is_open(path, container, "requests", resource)
     }
     given = totals.peak(pod, lambda each: 0 if id(each) in defaulted else totals.amount(each.requests, resource))

@@ -23,8 +23,8 @@ def _allowed(review: Review) -> tuple[str, ...] | None:
 
 
 def _picked(review: Review) -> list[str]:
-    written = review.pod.metadata.annotations.get(names.NODE_POOLS_ANNOTATION, "")
-    return [name for name in dict.fromkeys(map(str.strip, written.split(","))) if name]
+    written = review.pod.metadata.annotations.get(names.NODE_POOLS_ANNOTATION)
+    return [name for name in dict.fromkeys(map(str.strip, written.split(","))) if name] if written else []
 
 
 def _chosen(review: Review) -> list[str]:
@@ -35,7 +35,7 @@ def _chosen(review: Review) -> list[str]:
 
 def _terms(review: Review) -> list[NodeTerm]:
     """The alternatives of the pod's required affinity. None at all means any node."""
-    required = affinity_of(review.pod).node_affinity.required
+    required = affinity_of(review.pod).node_affinity.required if review.pod.spec.affinity else None
     return required.node_selector_terms if required else []
 
 
@@ -121,7 +121,8 @@ def violations(review: Review) -> Iterator[Violation]:
         return
     spec, chosen = review.pod.spec, _chosen(review)
     pools = [review.resolver.pools[name].selector for name in chosen]
-    terms = [term for term in _terms(review) if not _is_empty(term)] if _terms(review) else [NodeTerm()]
+    written = _terms(review)
+    terms = [term for term in written if not _is_empty(term)] if written else [NodeTerm()]
     may_use = f"GPU pods in {review.place} may use: {', '.join(allowed)}."
     set_in = review.set_in("nodePools")
     if others := [name[:63] for name in _picked(review) if name not in allowed]:

@@ -11,10 +11,12 @@ from migwarden.policy.effective import Effective, Resolver
 from migwarden.policy.model import WORKLOAD_TYPES
 from migwarden.policy.workload_types import GPU_TYPE_BY_LABEL, GPU_TYPE_BY_OWNER, TYPE_BY_LABEL
 
+_GPU_MARKS = TYPE_BY_LABEL | GPU_TYPE_BY_LABEL
+
 
 @dataclass(frozen=True, slots=True)
 class Violation:
-    # Stable, and listed in docs/denials.md.
+    # Stable, and listed in docs/rules.md.
     code: str
     message: str
 
@@ -42,7 +44,7 @@ class Review:
         labels = self.pod.metadata.labels
         if (chosen := labels.get(names.WORKLOAD_TYPE_LABEL, "")) in WORKLOAD_TYPES:
             return chosen
-        marks = TYPE_BY_LABEL | GPU_TYPE_BY_LABEL if self.gpus else TYPE_BY_LABEL
+        marks = _GPU_MARKS if self.gpus else TYPE_BY_LABEL
         for label, kind in marks.items():
             if label in labels:
                 return kind

@@ -59,7 +59,7 @@ def container_gpus(container: Container) -> dict[str, int]:
     if container.resources:
         for amounts in (container.resources.requests, container.resources.limits):
             for resource in amounts:
-                if resource.startswith("nvidia.com/") and gpus.is_gpu(resource):
+                if "nvidia.com/" in resource and gpus.is_gpu(resource):
                     count = -(-quantity.parse(amounts[resource]) // quantity.ONE)
                     if count > 0:
                         found[resource] = count
@@ -67,8 +67,12 @@ def container_gpus(container: Container) -> dict[str, int]:
 
 
 def pod_gpus(pod: Pod) -> dict[str, int]:
-    resources = {resource: None for container in pod.all_containers for resource in container_gpus(container)}
-    return {resource: _peak_gpus(pod, resource) for resource in resources}
+    found: dict[str, int] = {}
+    for container in pod.all_containers:
+        for resource, count in container_gpus(container).items():
+            # Nearly always one container asks, and then its count is the pod's.
+            found[resource] = _peak_gpus(pod, resource) if resource in found else count
+    return found
 
 
 def _peak_gpus(pod: Pod, resource: str) -> int:

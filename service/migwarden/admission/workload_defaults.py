@@ -39,7 +39,7 @@ def mutate(review: Review, edit: Edit, authorship: Authorship) -> None:
         _add_labels(review, edit, types[kind])
         _add_gpus(review, edit, types[kind], path, main)
         applied = kind
-    for key, (section, resource) in _AMOUNTS.items():
+    for key, (section, resource) in _AMOUNTS.items() if types[kind].defaults else ():
         default = types[kind].defaults.get(key)
         pod_level = spec.resources and resource in spec.resources.requests | spec.resources.limits
         if default and not pod_level and authorship.is_open(path, main, section, resource):
@@ -52,6 +52,8 @@ def mutate(review: Review, edit: Edit, authorship: Authorship) -> None:
 
 def _main_container(review: Review) -> tuple[str, Container]:
     containers = review.pod.spec.containers
+    if len(containers) == 1:
+        return "/spec/containers/0", containers[0]
     named = review.pod.metadata.annotations.get(_DEFAULT_CONTAINER)
     index = min(range(len(containers)), key=lambda at: (containers[at].name != named, containers[at].name in _PROXIES))
     return f"/spec/containers/{index}", containers[index]

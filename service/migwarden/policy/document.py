@@ -3,6 +3,8 @@
 It builds on libyaml's events, because a loader would hide duplicate keys and expand aliases without bound.
 """
 
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,8 @@ MAX_DEPTH = 100
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _STRING_TAG = "tag:yaml.org,2002:str"
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*[\[{][\s{]*"')
+_ESCAPE = re.compile(rb"(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
@@ -70,6 +74,9 @@ def read_documents(
     """Every document that is not empty. `scalar` gives the value of an unquoted scalar. Raises UnreadableError."""
     if len(content) > max_bytes:
         raise UnreadableError(f"the file is larger than the limit of {max_bytes // 2**20} MiB")
+    if _JSON_START.match(content):
+        # JSON writes an emoji as two escapes, which YAML does not have.
+        content = _ESCAPE.sub(lambda match: json.loads(b'"%b"' % match[0]).encode() if match[1] else match[0], content)
     try:
         return list(_Builder(yaml.parse(content, yaml.CBaseLoader), scalar, max_bytes).documents())
     except yaml.MarkedYAMLError as error:

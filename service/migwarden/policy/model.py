@@ -231,7 +231,7 @@ class RuleException(Model):
 class Policy(Model):
     """A migwarden policy."""
 
-    version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
+    version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value in ("1", "1.0") else value)]
     cluster: Annotated[Cluster, _Section] = Cluster()
     tiers: Annotated[dict[str, Tier], _Section] = {}
     departments: Annotated[dict[str, Annotated[Department, _Section]], _Section] = {}
