@@ -32,6 +32,14 @@ def installed(tmp_path_factory):
 
 
 @pytest.fixture
+def tmp_path(tmp_path):
+    """A folder whose name means something in a URL and to a shell."""
+    awkward = tmp_path / "my lab #1, 50%"
+    awkward.mkdir()
+    return awkward
+
+
+@pytest.fixture
 def migwarden(installed, tmp_path):
     env = {key: value for key, value in os.environ.items() if key != "MIGWARDEN_SANDBOX_DIR"}
     yield lambda *arguments, check=True: run([installed / "migwarden", *arguments], cwd=tmp_path, env=env, check=check)

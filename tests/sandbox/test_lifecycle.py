@@ -25,7 +25,8 @@ def test_a_folder_of_other_files_is_left_as_it_is(tmp_path, step):
 def test_down_spares_a_stranger_with_a_reused_pid_and_files_put_beside_the_state(tmp_path):
     earlier = EmbeddedSandbox(tmp_path)
     earlier.folder.claim("embedded")
-    ours = earlier.processes.start("etcd", ["/bin/sleep", "600"], {})
+    ours = earlier.processes.start("etcd", ["/bin/sh", "-c", "/bin/sleep 600 & wait"], {})
+    wait_until(lambda: len(processes_in(tmp_path)) == 2, "a child of our process")
     (tmp_path / "notes.txt").write_text("mine")
     with subprocess.Popen(["sleep", "600"]) as stranger:
         try:
@@ -34,6 +35,7 @@ def test_down_spares_a_stranger_with_a_reused_pid_and_files_put_beside_the_state
             assert (ours.poll(), stranger.poll()) == (-9, None)
         finally:
             stranger.kill()
+    assert not processes_in(tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
 
 

@@ -18,6 +18,7 @@ from migwarden.sandbox import tools
 from migwarden.sandbox.client import ApiError, Client, Object
 from migwarden.sandbox.commands import Completed, last_lines, run, wait_until
 from migwarden.sandbox.folder import Flavour, Folder
+from migwarden.sandbox.processes import Processes
 from migwarden.sandbox.stack import Stack
 
 PROGRAM = Path(__file__).with_name("program")
@@ -43,6 +44,7 @@ class Sandbox(ABC):
     def __init__(self, path: Path | None = None) -> None:
         self.folder = Folder(path)
         self.kubeconfig = self.folder.kubeconfig
+        self.processes = Processes(self.folder)
         self._detached = True
 
     def __enter__(self) -> Self:

@@ -36,8 +36,17 @@ def run(
     words = [str(word) for word in command]
     program, pipe = Path(words[0]).name, subprocess.PIPE
     try:
+        # In a session of its own, the program gets no signals but the ones below.
         child = subprocess.Popen(
-            words, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
+            words,
+            env=env,
+            cwd=cwd,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
         )
     except FileNotFoundError as error:
         raise UserError(f"Cannot run {program}: {error.filename} was not found.") from None

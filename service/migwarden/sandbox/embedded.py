@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import urllib3
 
@@ -15,16 +14,11 @@ from migwarden.sandbox.base import Sandbox
 from migwarden.sandbox.commands import last_lines, wait_until
 from migwarden.sandbox.kubelet import KUBELET, POD_PREFIX, health_host_file, kill_everything
 from migwarden.sandbox.nodes import add_fake_nodes
-from migwarden.sandbox.processes import Processes
 
 
 class EmbeddedSandbox(Sandbox):
     flavour = "embedded"
     default_replicas = 1
-
-    def __init__(self, path: Path | None = None) -> None:
-        super().__init__(path)
-        self.processes = Processes(self.folder)
 
     @property
     def image(self) -> str:

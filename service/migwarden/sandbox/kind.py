@@ -135,6 +135,7 @@ class KindSandbox(Sandbox):
         return False
 
     def _stop(self) -> None:
+        self.processes.kill_all()
         self._kind("delete", "cluster", f"--kubeconfig={self.kubeconfig}")
         tags = run(["docker", "images", "--format", "{{.Repository}}:{{.Tag}}", self.cluster]).stdout.split()
         if tags:

@@ -32,8 +32,7 @@ def health_host_file(folder: Folder, pod_name: str) -> Path:
 def kill_everything(processes: Processes) -> None:
     # The kubelet goes first, or it would bring the service back.
     processes.kill(KUBELET)
-    for name in reversed(processes.names()):
-        processes.kill(name)
+    processes.kill_all()
 
 
 def _now() -> str:

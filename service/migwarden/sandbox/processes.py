@@ -33,7 +33,7 @@ class Processes:
         with self.log(name).open("ab") as log:
             child = self._children[name] = subprocess.Popen(
                 command,
-                env={**env, MARK: self._mark(name)},
+                env={**env, MARK: mark(self._folder, name)},
                 cwd=self._run,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -49,20 +49,35 @@ class Processes:
             if (child := self._children.get(name)) and child.pid == pid:
                 return psutil.Process(pid) if child.poll() is None else None
             process = psutil.Process(pid)
-            if process.environ().get(MARK) == self._mark(name):
+            if process.environ().get(MARK) == mark(self._folder, name):
                 return process
         return None
 
     def kill(self, name: str) -> None:
         process = self.find(name)
-        if process is None or process.pid == os.getpid():
-            return
-        with suppress(psutil.NoSuchProcess, WaitTimeout):
-            process.kill()
-            # Its ports are free only once its last thread has gone.
-            wait_until(lambda: process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1, timeout=30)
+        if process:
+            _kill(process)
         if child := self._children.pop(name, None):
             child.poll()
 
-    def _mark(self, name: str) -> str:
-        return f"{self._folder.identity}/{name}"
+    def kill_all(self) -> None:
+        """Also ends what marked processes have started, such as the plugins of a Pulumi that was killed."""
+        for name in reversed(self.names()):
+            self.kill(name)
+        ours = mark(self._folder, "")
+        for process in psutil.process_iter(["environ"]):
+            if (process.info["environ"] or {}).get(MARK, "").startswith(ours):
+                _kill(process)
+
+
+def mark(folder: Folder, name: str) -> str:
+    return f"{folder.identity}/{name}"
+
+
+def _kill(process: psutil.Process) -> None:
+    if process.pid == os.getpid():
+        return
+    with suppress(psutil.NoSuchProcess, WaitTimeout):
+        process.kill()
+        # Its ports are free only once its last thread has gone.
+        wait_until(lambda: process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1, timeout=30)

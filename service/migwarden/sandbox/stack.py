@@ -9,6 +9,7 @@ from pathlib import Path
 from migwarden.sandbox import tools
 from migwarden.sandbox.commands import Completed, run
 from migwarden.sandbox.folder import Folder
+from migwarden.sandbox.processes import MARK, mark
 
 STACK = "sandbox"
 
@@ -32,11 +33,12 @@ class Stack:
         self.env = env | {
             "PATH": os.pathsep.join(map(str, path)),
             "PULUMI_HOME": str(home),
-            "PULUMI_BACKEND_URL": f"file://{backend}",
+            "PULUMI_BACKEND_URL": backend.as_uri(),
             "PULUMI_CONFIG_PASSPHRASE": "",
             "PULUMI_PYTHON_CMD": sys.executable,
             "PULUMI_SKIP_UPDATE_CHECK": "1",
             tools.NO_DOWNLOADS: "1",
+            MARK: mark(folder, "pulumi"),
         }
         self.run("stack", "select", "--create", STACK)
 
