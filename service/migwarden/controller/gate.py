@@ -10,11 +10,15 @@ class Gate:
         self.stopping = False
 
     @property
+    def is_superseded(self) -> bool:
+        """Whether the newest deploy is of another policy, or is being destroyed."""
+        return self._caches.deployed.get(names.POLICY_ANNOTATION) != self._digest
+
+    @property
     def is_open(self) -> bool:
         """While the newest deploy is of this replica's policy, and its caches are current."""
         caches = self._caches
-        ours = caches.deployed.get(names.POLICY_ANNOTATION) == self._digest
-        return ours and not self.stopping and caches.live and caches.cluster_role.one is not None
+        return not self.is_superseded and not self.stopping and caches.live and caches.cluster_role.one is not None
 
     @property
     def is_open_for_projects(self) -> bool:

@@ -60,7 +60,7 @@ class Controller:
         ]
         for name in dropped:
             self._queue.add(name, Urgency.REPAIR)
-        await until(lambda: not self._gate.is_open or all(map(self._is_handed_over, dropped)), _HAND_OVER_SECONDS)
+        await until(lambda: self._gate.is_superseded or all(map(self._is_handed_over, dropped)), _HAND_OVER_SECONDS)
         await until(lambda: self._queue.is_idle, _FIRST_SWEEP_SECONDS)
 
     def _is_handed_over(self, namespace: str) -> bool:
@@ -69,7 +69,7 @@ class Controller:
     async def _create_namespaces(self, missing: Iterator[str]) -> None:
         """No stack owns a tenant's namespace, so that none can delete it."""
         for name in missing:
-            while self._gate.is_open and not self._resolver.project(name).observe:
+            while not self._gate.is_superseded and not self._resolver.project(name).observe:
                 try:
                     await self._api.create(path("namespaces"), {"metadata": {"name": name}})
                     telemetry.log("info", "created a project's namespace", namespace=name)
