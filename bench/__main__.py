@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from bench import commands, grant, peer, scale
+from bench import commands, console, grant, peer, scale
 from bench.results import Row, run_parts
 from bench.sizes import Sizes, add_options
 
@@ -15,6 +15,7 @@ PARTS: dict[str, Callable[[Sizes], Iterable[Row]]] = {
     "projects": scale.projects,
     "commands": commands.measure,
     "grant": grant.measure,
+    "console": lambda sizes: console.measure(sizes.large // 10),
 }
 
 
