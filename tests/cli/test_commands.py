@@ -125,7 +125,9 @@ def in_a_terminal(folder, *arguments, **env):
 def test_only_a_terminal_gets_progress_and_colour_unless_no_color_is_set(run, tmp_path):
     (tmp_path / "pod.yaml").write_text(BAD)
     red = "31m"
-    assert all(each in in_a_terminal(tmp_path, "check", "pod.yaml") for each in (red, "Reading the policy"))
+    printed = in_a_terminal(tmp_path, "check", "pod.yaml")
+    assert red in printed
+    assert "Checking" in printed
     assert red not in in_a_terminal(tmp_path, "check", "pod.yaml", NO_COLOR="1")
     piped = run("check", "pod.yaml")
     assert ("\x1b" in piped.stdout, piped.stderr) == (False, "")

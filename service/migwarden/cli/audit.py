@@ -17,6 +17,7 @@ from migwarden.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from migwarden.cli.terminal import Cell
     from migwarden.reports.findings import Finding
 
 
@@ -56,13 +57,17 @@ def audit(
 
 def _show(findings: "list[Finding]") -> None:
     from migwarden.cli import terminal
+    from migwarden.cli.terminal import lines, text
     from migwarden.reports.findings import TITLES
 
     for code, group in groupby(findings, lambda each: each.code):
-        rows = [
-            (f"{each.kind} {'/'.join(filter(None, (each.namespace, each.name)))}".strip() or "cluster", each.message)
-            for each in group
-        ]
+        rows: list[tuple[Cell, Cell]] = []
+        for each in group:
+            about = [text(f"{each.kind} {each.name}", "bold")] if each.kind else []
+            rows.append((each.namespace, lines((*about, text(each.message)))))
         terminal.say(f"{TITLES[code]} ({code}: {len(rows)})", "bold yellow")
-        terminal.table(("Object", "Finding"), rows)
+        if any(namespace for namespace, _ in rows):
+            terminal.table(("Namespace", "Finding"), rows)
+        else:
+            terminal.table(("Finding",), [row[1:] for row in rows])
         terminal.say()

@@ -111,6 +111,12 @@ def _spelled(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _leaves(key: str, value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, dict) and value:
+        return [(f"{key}.{name}", each) for name, each in value.items()]
+    return [(key, value)]
+
+
 def _show(explanation: "Explanation") -> None:
     from migwarden.cli import terminal
 
@@ -122,8 +128,9 @@ def _show(explanation: "Explanation") -> None:
     if explanation.values:
         terminal.say()
         rows = [
-            (each.key, _spelled(each.value), each.scope + (" (locked)" if each.locked else ""))
+            (key, _spelled(value), each.scope + (" (locked)" if each.locked else ""))
             for each in explanation.values
+            for key, value in _leaves(each.key, each.value)
         ]
         terminal.table(("Setting", "Value", "From"), rows, wraps=1)
     if explanation.exceptions:

@@ -35,7 +35,7 @@ def init(
     text, notes = (
         draft.from_cluster(live.snapshot(kubeconfig, context, namespace)) if from_cluster else (draft.STARTER, [])
     )
-    loaded = parse_policy(text.encode(), str(path))
+    loaded = parse_policy(text.encode(), "<stdout>" if str(path) == "-" else str(path))
     for note in (*notes, *loaded.warnings):
         typer.echo(printable(str(note)), err=True)
     if str(path) == "-":

@@ -65,7 +65,9 @@ def explain(resolver: Resolver, namespace: str, labels: Mapping[str, str] | None
         project=effective.project is not None,
         tier=effective.tier,
         department=effective.department,
-        values=sorted(_values(effective, labels), key=lambda each: _ORDER.index(each.key.partition(".")[0])),
+        values=sorted(
+            _values(effective, labels), key=lambda each: (_ORDER.index(each.key.partition(".")[0]), each.key)
+        ),
         exceptions=[
             Lifted(each.rule, dict(each.match_labels), each.until, each.reason, each.until < today)
             for each in resolver.exceptions.get(namespace, ())

@@ -1,6 +1,5 @@
 """Kubernetes objects out of files as people save them: YAML, JSON, Lists and the output of `helm template`."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from migwarden.policy.problems import KeyPath, Problem
 MAX_BYTES = 64 * 2**20
 
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"')
-_ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _NEXT_OBJECT = re.compile(rb"(\}\s*\n)\{")
 
 
@@ -78,11 +76,8 @@ def read(sources: Iterable[tuple[str, bytes]]) -> list[Manifest]:
 
 
 def _as_yaml(content: bytes) -> bytes:
-    """Two things that kubectl takes in JSON are no YAML: objects in a row, as from jq, and escaped surrogate pairs."""
-    if not _JSON_START.match(content):
-        return content
-    content = _ESCAPE.sub(lambda match: json.loads(b'"%b"' % match[0]).encode() if match[1] else match[0], content)
-    return _NEXT_OBJECT.sub(rb"\1--- {", content)
+    """kubectl takes JSON objects in a row, as jq prints them. Each becomes a document, on the line that it had."""
+    return _NEXT_OBJECT.sub(rb"\1--- {", content) if _JSON_START.match(content) else content
 
 
 def _scalar(plain: str) -> Unquoted | None:
