@@ -67,6 +67,8 @@ def _times(sandbox: EmbeddedSandbox, policy: Path, projects: int) -> dict[str, f
         for _ in range(ROUNDS):
             with browser.new_page() as page:
                 page.add_init_script(_WATCH)
+                # A new window keeps the browser busy for a moment, which is not the page's doing.
+                page.wait_for_timeout(2000)
                 page.goto(console.address)
                 page.wait_for_function("() => times.listed && times.live", polling=250, timeout=120_000)
                 rounds.append(page.evaluate("times") | {"search": page.evaluate(_SEARCH, last)})

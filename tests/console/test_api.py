@@ -208,6 +208,10 @@ def test_check_judges_by_the_file_or_by_unsaved_edits(console):
     assert "manifest:2" in console.api.post("check", json={"manifests": "a: 1\n b: 2"}).json()["detail"]
 
 
+def test_a_namespace_whose_tier_cannot_be_known_says_so(console):
+    assert "labels were not read" in console.api.get("namespaces/seminar/effective").json()["notes"][0]
+
+
 def test_the_description_types_every_body_and_answer(console):
     operations = [each for path in console.api.get("openapi.json").json()["paths"].values() for each in path.values()]
     assert {"put_project", "preview_edits", "check_manifests"} <= {each["operationId"] for each in operations}

@@ -25,7 +25,7 @@ from migwarden.errors import UserError
 from migwarden.policy.problems import PolicyError
 from migwarden.policy.values import NamespaceName
 from migwarden.reports import audit, denials
-from migwarden.reports.explain import Explanation, explain
+from migwarden.reports.explain import Explanation
 
 Live = Annotated[bool, Query(description="With `false`, answer from the file alone.")]
 
@@ -55,7 +55,7 @@ def router(file: PolicyFile, cluster: Cluster) -> APIRouter:
         """Each value with the scope that sets it. A namespace that is no project takes its tier from its live label."""
         resolver = (await to_thread(file.read)).resolver
         reading = await cluster.read(resolver, name, live=live and name not in resolver.policy.projects)
-        return explain(resolver, name, reading.snapshot.labels(name))
+        return views.explained(name, resolver, reading.snapshot)
 
     @routes.get("/inherited")
     def get_inherited_values(

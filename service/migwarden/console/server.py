@@ -1,5 +1,6 @@
 """Serve the console on loopback, and nowhere else."""
 
+import gc
 import os
 import secrets
 import socket
@@ -32,6 +33,8 @@ def serve(policy: Path, kubeconfig: Path | None, context: str | None, port: int,
     app = create_app(file, Cluster(kubeconfig, context), token)
     config = uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=5)
     config.load()
+    # A report makes many small objects, and each full collection would walk every module and the policy again.
+    gc.freeze()
     with listener:
         ready(f"http://127.0.0.1:{listener.getsockname()[1]}/#token={token}")
         uvicorn.Server(config).run([listener])

@@ -9,7 +9,7 @@ from migwarden.policy import gpus
 from migwarden.policy.effective import Resolver
 from migwarden.reports.audit import audit
 from migwarden.reports.denials import Denial
-from migwarden.reports.explain import explain
+from migwarden.reports.explain import Explanation, explain
 from migwarden.reports.snapshot import Snapshot
 from migwarden.reports.usage import present, usage
 
@@ -63,6 +63,13 @@ def _rungs(resolver: Resolver, members: Counter[str | None]) -> Iterator[Rung]:
         yield Rung(name=name, tier=None, priority=priority, preempts=True, description=None, namespaces=0)
 
 
+def explained(name: str, resolver: Resolver, seen: Snapshot) -> Explanation:
+    explanation = explain(resolver, name, seen.labels(name))
+    if not (explanation.project or explanation.excluded or seen.sees("namespaces")):
+        explanation.notes.append("Its labels were not read, so this is what holds if it has no tier label.")
+    return explanation
+
+
 def namespace(name: str, resolver: Resolver, reading: Reading, denials: list[Denial] | None) -> NamespaceReport:
     seen = reading.snapshot
     findings = audit(seen, resolver) if reading.answered else []
@@ -70,7 +77,7 @@ def namespace(name: str, resolver: Resolver, reading: Reading, denials: list[Den
     return NamespaceReport(
         cluster=reading.state,
         exists=name in seen.namespaces if seen.sees("namespaces") else None,
-        effective=explain(resolver, name, seen.labels(name)),
+        effective=explained(name, resolver, seen),
         usage=usage(seen, resolver).namespaces,
         quotas=[
             QuotaUse(quota=quota.metadata.name, key=key, used=quota.status.used.get(key, "0"), hard=hard)

@@ -5,21 +5,16 @@ import { fill, h } from "./dom.js";
 import { draft } from "./draft.js";
 import { button, failure, heading, notice, redraw } from "./parts.js";
 import { count, dotted } from "./words.js";
-import { apiPage } from "./pages/api.js";
-import { editPage, newProjectPage } from "./pages/edit.js";
-import { namespacePage } from "./pages/namespace.js";
-import { overviewPage } from "./pages/overview.js";
-import { reviewPage } from "./pages/review.js";
-import { tryPage } from "./pages/try.js";
 
+// Each page's code is fetched when it is first shown, so that the overview does not wait for the forms.
 const PAGES = new Map([
-  ["overview", overviewPage],
-  ["namespace", namespacePage],
-  ["try", tryPage],
-  ["edit", editPage],
-  ["new", newProjectPage],
-  ["review", reviewPage],
-  ["api", apiPage],
+  ["overview", async () => (await import("./pages/overview.js")).overviewPage],
+  ["namespace", async () => (await import("./pages/namespace.js")).namespacePage],
+  ["try", async () => (await import("./pages/try.js")).tryPage],
+  ["edit", async () => (await import("./pages/edit.js")).editPage],
+  ["new", async () => (await import("./pages/edit.js")).newProjectPage],
+  ["review", async () => (await import("./pages/review.js")).reviewPage],
+  ["api", async () => (await import("./pages/api.js")).apiPage],
 ]);
 const main = document.getElementById("main");
 let visit = null;
@@ -33,18 +28,20 @@ async function show(event) {
   for (const link of document.querySelectorAll("nav [data-pages]")) {
     link.ariaCurrent = link.dataset.pages.split(" ").includes(pageName()) ? "page" : null;
   }
-  main.ariaBusy = "true";
+  // Or what is typed meanwhile would change the scope that is being left.
+  main.inert = true;
   let content;
   try {
     await draft.load();
+    const page = (await PAGES.get(pageName())?.()) ?? missingPage;
     const parts = location.hash.split("/").slice(2).map(decodeURIComponent);
-    content = await (PAGES.get(pageName()) ?? missingPage)(parts, signal);
+    content = await page(parts, signal);
   } catch (error) {
     const title = error.status === 401 ? "Open the printed address" : "This page cannot be shown";
     content = [heading(title, null, button("Try again", redraw)), failure(error)];
   }
   if (signal.aborted) return;
-  fill(main, droppedNotice(), content).ariaBusy = null;
+  fill(main, droppedNotice(), content).inert = false;
   const file = fill(document.getElementById("file"), draft.file?.file.split(/[\\/]/).at(-1));
   file.title = draft.file?.file ?? "";
   showDraft();

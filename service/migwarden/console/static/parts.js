@@ -9,6 +9,7 @@ export const button = (label, onclick, kind = "plain", attributes = {}) =>
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 export const empty = (...text) => h("p.empty", text);
 export const loading = (text) => h("p.empty.loading", text);
+export const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 export const redraw = () => dispatchEvent(new HashChangeEvent("hashchange"));
 
 export function heading(title, lead, ...actions) {
@@ -79,10 +80,16 @@ export const legend = (limit) =>
     ].map(([kind, name]) => h(`span.${kind}`, name)),
   );
 
-/** One bar: what is used and granted, against the budget or else what is present. null is unknown. */
-export function meter({ resource, used, granted, budget = null, present = null, pending }) {
+/** A bar for each row: what is used and granted, against the budget or else what is present. null is unknown. */
+export function meters(rows) {
+  const largest = Math.max(...rows.map((row) => row.granted ?? 0));
+  return rows.map((row) => meter(row, largest));
+}
+
+function meter({ resource, used, granted, budget = null, present = null, pending }, largest) {
   const limit = budget ?? present;
-  const scale = Math.max(used ?? 0, granted ?? 0, limit ?? 0, 1);
+  // With only grants known, each bar would be full; they are compared with each other instead.
+  const scale = Math.max(used ?? 0, granted ?? 0, limit ?? (used === null ? largest : 0), 1);
   const layer = (kind, amount) => {
     const element = h(`span.${kind}`);
     element.style.width = `${(100 * (amount ?? 0)) / scale}%`;
@@ -173,7 +180,9 @@ export function diff(text, label) {
 }
 
 export function failure(error) {
-  return notice("bad", error.message, ...(error.problems?.length ? [problems(error.problems)] : []));
+  // Only these two are wholly our own words, in which backticks mark code.
+  const message = [0, 401].includes(error.status) ? prose(error.message) : error.message;
+  return notice("bad", message, ...(error.problems?.length ? [problems(error.problems)] : []));
 }
 
 export function staleNotice() {

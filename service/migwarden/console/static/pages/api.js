@@ -1,6 +1,6 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { badge, button, card, heading } from "../parts.js";
+import { badge, button, card, heading, prose } from "../parts.js";
 
 const TONES = { get: "good", post: "plain", put: "warn", patch: "warn", delete: "bad" };
 
@@ -24,8 +24,6 @@ export async function apiPage() {
     ),
   ];
 }
-
-const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 function operation({ method, path, summary, description, parameters = [], responses }) {
   const line = (term, text) => [h("dt", h("code", term)), h("dd", prose(text))];

@@ -1,5 +1,5 @@
 import { get } from "../api.js";
-import { address, fill, h } from "../dom.js";
+import { address, fill, h, refill } from "../dom.js";
 import * as parts from "../parts.js";
 import { ago, spelled } from "../words.js";
 
@@ -13,7 +13,7 @@ export async function namespacePage([name = ""]) {
   const fromFile = get(`${path}?live=false`);
   const live = get(path).catch((error) => error);
   fill(page, content(await fromFile));
-  live.then((result) => fill(page, result instanceof Error ? parts.failure(result) : content(result)));
+  live.then((result) => refill(page, result instanceof Error ? parts.failure(result) : content(result)));
   return page;
 }
 
@@ -29,9 +29,11 @@ function content(report) {
     parts.clusterState(report.cluster),
   );
   const actions = [
-    h("a.button", { href: address("try", namespace) }, "Try a manifest"),
-    project && h("a.button.primary", { href: address("edit", "projects", namespace) }, "Edit"),
-    !project && !excluded && h("a.button", { href: address("new", namespace, tier ?? "") }, "Make it a project"),
+    h("a.button", { href: address("try", namespace), "data-key": "try" }, "Try a manifest"),
+    project && h("a.button.primary", { href: address("edit", "projects", namespace), "data-key": "edit" }, "Edit"),
+    !project &&
+      !excluded &&
+      h("a.button", { href: address("new", namespace, tier ?? ""), "data-key": "new" }, "Make it a project"),
   ];
   const missing = report.exists === false ? ["The cluster has no such namespace."] : [];
   return [
@@ -54,7 +56,7 @@ function content(report) {
 
 function gpus({ usage }) {
   if (!usage.length) return empty("No GPU is granted or known to be in use.");
-  return h("div.body", usage.map(parts.meter));
+  return h("div.body", parts.meters(usage));
 }
 
 function quotas(rows) {
@@ -113,7 +115,7 @@ function effective(values, namespace) {
       "tr",
       h("th.path", { scope: "row" }, title === "General" ? key : key.slice(key.indexOf(".") + 1)),
       h("td", h("span.message", lines(value)), " ", locked && badge("locked", "warn")),
-      h("td", href ? h(`a.badge.${tone}`, { href }, scope) : badge(scope)),
+      h("td", href ? h(`a.badge.${tone}`, { href, "data-key": key }, scope) : badge(scope)),
     );
   };
   return h(

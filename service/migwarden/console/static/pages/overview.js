@@ -4,7 +4,7 @@ import { draft } from "../draft.js";
 import * as parts from "../parts.js";
 import { count, profile } from "../words.js";
 
-const { badge, card, empty, legend, meter, paged } = parts;
+const { badge, card, empty, legend, meters, paged } = parts;
 
 export async function overviewPage() {
   const [state, gpus, audit, list, ladder] = [h("div", { role: "status" }), h("div"), h("div"), h("div"), h("div")];
@@ -38,10 +38,8 @@ export async function overviewPage() {
   }
 
   // The file is shown at once, however long the cluster takes.
-  const fromFile = get("overview?live=false");
-  const live = get("overview").catch((error) => error);
-  draw(await fromFile);
-  live.then((result) => (result instanceof Error ? fill(state, parts.failure(result)) : draw(result)));
+  draw(await get("overview?live=false"));
+  get("overview").then(draw, (error) => fill(state, parts.failure(error)));
 
   const warnings = draft.file.problems;
   return [
@@ -71,7 +69,7 @@ export async function overviewPage() {
 
 function profileBars({ usage }) {
   if (!usage.profiles.length) return empty("No GPU is granted, used or known to be present.");
-  return h("div.body", usage.profiles.map(meter));
+  return h("div.body", meters(usage.profiles));
 }
 
 function departmentBars({ usage, present_in_departments: inPools }) {
@@ -80,8 +78,9 @@ function departmentBars({ usage, present_in_departments: inPools }) {
     h(
       "div.body.group",
       h("h3", h("a", { href: address("edit", "departments", name), "data-key": name }, name)),
-      rows.get(name)?.map((row) => meter({ ...row, present: inPools && (inPools[name][row.resource] ?? 0) })) ??
-        h("p.muted", "No budget and no grants."),
+      rows.has(name)
+        ? meters(rows.get(name).map((row) => ({ ...row, present: inPools && (inPools[name][row.resource] ?? 0) })))
+        : h("p.muted", "No budget and no grants."),
     );
   return paged(Object.keys(inPools ?? draft.saved(["departments"]) ?? {}), 3, (shown) => shown.map(department));
 }

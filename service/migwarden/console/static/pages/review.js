@@ -19,7 +19,7 @@ export async function reviewPage() {
     draft.discard();
     parts.redraw();
   });
-  if (draft.stale) return [parts.heading(TITLE, null, discard), parts.staleNotice(), changes(edits)];
+  if (draft.stale) return [parts.heading(TITLE, null, discard), parts.staleNotice()];
 
   const preview = await request("POST", "impact?live=false", { edits }, etag);
   const errors = preview.problems.filter((each) => each.severity === "error");
