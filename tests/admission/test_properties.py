@@ -15,7 +15,7 @@ from migwarden.policy import gpus
 from migwarden.render import pair
 from migwarden.validation import load_policy
 from tests.builders import SMALL, facts_of, pod, quota
-from tests.cases import CLASSES, POLICIES
+from tests.cases import CLASSES, ONE_SLICE, POLICIES
 from tests.generators import GRANT_KEYS, NAMESPACES, random_pod, random_policy
 
 
@@ -90,6 +90,15 @@ def test_a_patch_applies_keeps_unknown_fields_and_leaves_nothing_for_a_second_pa
 
         kubernetes_defaults.requests_from_limits(patched)
         assert evaluate.mutate(Review(as_pod(patched), effective, resolver, facts), written).patch == []
+
+
+def test_a_pod_that_is_judged_again_is_not_counted_twice_by_a_hand_made_quota():
+    resolver = load_policy(POLICIES["tiers"]).resolver
+    effective, facts = resolver.project("ollama"), facts_of(resolver, "ollama", objects=[quota(ONE_SLICE)])
+    facts.quotas[-1].status.used[gpus.quota_key(SMALL)] = "1"
+    running = as_pod(pod(gpus={SMALL: 1}))
+    assert evaluate.violations(Review(running, effective, resolver, facts))
+    assert not evaluate.violations(Review(running, effective, resolver, with_own_pair(facts, effective)))
 
 
 def test_an_exception_holds_through_its_last_day():

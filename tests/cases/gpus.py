@@ -83,6 +83,8 @@ def gpu_quota_cases():
         pod(container("llm", gpus={MEDIUM: 1})),
         {"denied": ("mig-not-granted",), "says": says},
     )
+    never = {"denied": ("gpu-over-grant",), "says": ("exceeded quota", "is granted 1, so the pod can never fit")}
+    yield "more slices than the grant", ollama, pod(gpus={SMALL: 2}), never
     yield "an ungranted whole GPU", ollama, pod(gpus={GPU: 1}), {"denied": ("gpu-not-granted",)}
     yield "an ungranted shared GPU", ollama, pod(gpus={f"{GPU}.shared": 1}), {"denied": ("gpu-not-granted",)}
     everything = pod(gpus={GPU: 1, MEDIUM: 1}, env=ALL_DEVICES, priorityClassName="urgent")

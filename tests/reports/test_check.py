@@ -187,7 +187,7 @@ def test_a_jobs_gpu_pod_is_training_even_inside_a_cronjob():
     [
         (custom("Model", {"resources": {"limits": {SMALL: 1}, "requests": {SMALL: 1}}}), []),
         (custom("Model", {"resources": {"limits": {MEDIUM: 1}}}), ["mig-not-granted"]),
-        (custom("Model", {"resources": {"requests": {GPU: 5}}}), ["kubernetes-quota"]),
+        (custom("Model", {"resources": {"requests": {GPU: 5}}}), ["gpu-over-grant"]),
         (custom("Model", {"resources": {"limits": {GPU: "$(params.gpus)"}}}), []),
         (custom("SparkApplication", {"executor": {"gpu": {"name": MEDIUM, "quantity": 1}}}), ["mig-not-granted"]),
         (custom("Queue", {"capability": {GPU: 64}}), []),

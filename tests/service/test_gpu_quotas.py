@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from migwarden import names
 from tests.builders import MEDIUM, SMALL, container, pod, quota
 from tests.cases import ONE_SLICE, codes_in
-from tests.service.probes import metric, new_namespace, node_of, paused
+from tests.service.probes import existing, metric, new_namespace, node_of, paused
 
 
 def test_a_hand_made_quota_opens_its_profile_and_no_other(tiers):
@@ -76,6 +76,22 @@ def test_a_raised_or_deleted_quota_frees_nothing_even_while_it_is_not_repaired(t
     finally:
         name_policy(annotations[names.POLICY_ANNOTATION], paused=False)
     tiers.wait_until(lambda: tiers.api.get(ours).ok and verdict(1) == [], "the repair")
+
+
+def test_a_full_grant_lets_no_pod_past_while_its_quota_is_being_raised_or_deleted(tiers):
+    ours = tiers.api.path("ResourceQuota", names.PROJECT_PAIR, "ollama")
+    key, one_more = f"requests.{SMALL}", pod(namespace="ollama", gpus={SMALL: 1})
+
+    def is_full():
+        return "of which its pods hold 1" in tiers.api.create(one_more, dry_run=True).message
+
+    with existing(tiers, pod(namespace="ollama", gpus={SMALL: 1})), ThreadPoolExecutor(4) as pool:
+        for edit in [None, {"spec": {"hard": {key: "9"}}}] * 5:
+            tiers.wait_until(lambda: is_full() and tiers.api.get(ours).body["spec"]["hard"][key] == "1", "the repair")
+            attempts = [pool.submit(tiers.api.create, one_more, dry_run=True) for _ in range(12)]
+            (tiers.api.patch(ours, edit) if edit else tiers.api.delete(ours)).check()
+            assert not any(attempt.result().ok for attempt in attempts)
+    tiers.wait_until(lambda: tiers.api.create(one_more, dry_run=True).ok, "the slice to be free")
 
 
 def test_a_flood_of_denied_pods_is_no_flood_of_reads_and_allowed_pods_cause_none(tiers):

@@ -119,6 +119,13 @@ def test_a_workload_whose_pods_would_be_denied_gets_one_warning_a_violation(rese
     assert research.api.create(workload(kind, "speech", gpus={SMALL: 1}), dry_run=True).warnings == []
 
 
+def test_a_workload_is_not_warned_about_the_slices_that_its_own_pods_hold(research):
+    with existing(research, pod(namespace="speech", gpus={SMALL: 4})):
+        assert research.api.create(workload("Deployment", "speech", gpus={SMALL: 4}), dry_run=True).warnings == []
+        (warning,) = research.api.create(workload("Deployment", "speech", gpus={SMALL: 5}), dry_run=True).warnings
+    assert "can never fit" in warning
+
+
 def test_a_warning_knows_the_defaults_and_the_type_that_pods_will_have(research):
     def warnings(kind, **fields):
         return research.api.create(workload(kind, "speech", **fields), dry_run=True).warnings

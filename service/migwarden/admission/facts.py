@@ -126,17 +126,22 @@ class Facts:
 
 def settled_quota(document: Mapping[str, Any]) -> Quota:
     """A quota as it stands once Kubernetes has taken it up, with nothing used."""
-    quota = msgspec.convert(document, Quota)
-    quota.status = QuotaStatus(quota.spec.hard, dict.fromkeys(quota.spec.hard, "0"))
-    return quota
+    return unused(msgspec.convert(document, Quota))
+
+
+def unused(quota: Quota) -> Quota:
+    return Quota(quota.metadata, quota.spec, QuotaStatus(quota.spec.hard, dict.fromkeys(quota.spec.hard, "0")))
 
 
 def with_own_pair(facts: Facts, effective: Effective) -> Facts:
-    """The facts as they would be with this policy enforced: its pair in place of any that we made before."""
+    """The facts for judging a pod alone under this policy: its pair in place of any earlier one, and nothing used."""
     rendered = pair.pair(effective, facts.namespace, facts.labels)
     return replace(
         facts,
-        quotas=[*(settled_quota(each) for each in rendered if each["kind"] == "ResourceQuota"), *_others(facts.quotas)],
+        quotas=[
+            *(settled_quota(each) for each in rendered if each["kind"] == "ResourceQuota"),
+            *map(unused, _others(facts.quotas)),
+        ],
         limit_ranges=[
             *(msgspec.convert(each, LimitRange) for each in rendered if each["kind"] == "LimitRange"),
             *_others(facts.limit_ranges),

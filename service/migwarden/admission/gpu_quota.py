@@ -12,6 +12,7 @@ from migwarden.policy import gpus, quantity
 
 NO_QUOTA = "mig-no-quota"
 NOT_READY = "quota-not-ready"
+OVER_GRANT = "gpu-over-grant"
 
 
 def violations(review: Review) -> Iterator[Violation]:
@@ -55,13 +56,13 @@ def _uncounted(review: Review, resource: str, grant: int | None) -> Iterator[Vio
 
 
 def _over_grant(review: Review, resource: str, grant: int, counting: list[Quota]) -> Iterator[Violation]:
-    """Kubernetes does the counting, unless our quota was just raised or deleted and only a wider one is left."""
-    key = gpus.quota_key(resource)
-    if all(totals.amount(quota.status.hard, key) > grant * quantity.ONE for quota in counting):
-        used = max(totals.amount(quota.status.used, key) for quota in counting) // quantity.ONE
-        if used + review.gpus[resource] > grant:
-            message = f"{_asks(review, resource)}, but {review.place} is granted {grant} and uses {used}."
-            yield review.violation("gpu-over-grant", message, review.set_in("gpus"))
+    """Kubernetes would refuse this too, but it looks after we do, and by then the quota may be raised or gone."""
+    used = max(totals.amount(quota.status.used, gpus.quota_key(resource)) for quota in counting) // quantity.ONE
+    if (asked := review.gpus[resource]) + used > grant:
+        state = "so the pod can never fit" if asked > grant else f"of which its pods hold {used}"
+        # Kubernetes' own words, by which workflow engines know to wait and retry.
+        message = f"exceeded quota: {_asks(review, resource)}, but {review.place} is granted {grant}, {state}."
+        yield review.violation(OVER_GRANT, message, review.set_in("gpus"))
 
 
 def _way_out(review: Review, resource: str) -> str:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from migwarden import names
 from migwarden.admission import quota_scopes, totals
 from migwarden.admission.facts import Facts, Limits, Quota
 from migwarden.admission.pod import Pod
 from migwarden.admission.review import Violation
-from migwarden.policy import quantity
+from migwarden.policy import gpus, quantity
 
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 
@@ -133,6 +134,8 @@ def _never_fits(pod: Pod, quota: Quota) -> Iterator[str]:
         for container in pod.all_containers if resource in totals.POD_LEVEL and not pod_level else ():
             if resource not in getattr(container, section):
                 yield f'container "{container.name}" must set {section}.{resource}, which the quota "{name}" counts.'
-        if (needed := charge(pod, key) or 0) > quantity.parse(hard):
+        # Rule 2 speaks for the GPU keys of our own quotas.
+        is_grant = name in (names.PROJECT_PAIR, names.TIER_PAIR) and gpus.is_gpu(resource)
+        if not is_grant and (needed := charge(pod, key) or 0) > quantity.parse(hard):
             amount = _spelled(resource, needed)
             yield f'the pod needs {amount} of {key}, and can never fit the {hard} of the quota "{name}".'

@@ -3,7 +3,7 @@
 import time
 
 from migwarden.admission import evaluate, gpu_quota, templates
-from migwarden.admission.facts import Facts
+from migwarden.admission.facts import Facts, unused
 from migwarden.admission.pod import Pod
 from migwarden.admission.predict import predict
 from migwarden.admission.review import Review, Violation
@@ -17,7 +17,7 @@ from migwarden.webhook.protocol import Request, Response, allow, deny
 
 # How long a review waits for a new namespace or quota to show up.
 _PATIENCE_SECONDS = 2.0
-_QUOTA_CODES = {gpu_quota.NO_QUOTA, gpu_quota.NOT_READY}
+_QUOTA_CODES = {gpu_quota.NO_QUOTA, gpu_quota.NOT_READY, gpu_quota.OVER_GRANT}
 _BEHIND = Violation("try-again", "the admission service cannot see this namespace's current state; try again.")
 
 
@@ -75,6 +75,8 @@ class Handlers:
             review = self._review(update.object, facts)
             observed = review and review.effective.observe
             return self._observed(update, [], _update_violations(update, review) if review and observed else [])
+        # What the namespace uses now may be this very workload's pods, which the new ones replace.
+        facts.quotas = [unused(quota) for quota in facts.quotas]
         prediction = predict(templates.pod_of(request.object | {"kind": request.kind.kind}), resolver, facts)
         # A quota that is on its way is there by the time the controller tries again.
         lasting = [each for each in prediction.violations if each.code != gpu_quota.NOT_READY]
