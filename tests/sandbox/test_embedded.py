@@ -125,3 +125,15 @@ def test_a_deploy_stops_with_the_log_when_the_service_keeps_crashing(sandbox, mo
     sandbox.start()
     sandbox.deploy("version: 1\n")
     assert [is_ready(pod) for pod in sandbox.service_pods()] == [True]
+
+
+def test_the_kubelet_gives_up_on_a_silent_watch_and_carries_on(sandbox):
+    log, api_server = sandbox.processes.log("kubelet"), sandbox.processes.find("kube-apiserver")
+    running(sandbox, pod("before-silence"))
+    seen = len(log.read_text())
+    api_server.suspend()
+    try:
+        sandbox.wait_until(lambda: "Lost a watch" in log.read_text()[seen:], "the kubelet to notice")
+    finally:
+        api_server.resume()
+    assert running(sandbox, pod("after-silence"))["status"]["phase"] == "Running"

@@ -152,14 +152,18 @@ class Client:
         return self.request("DELETE", self._locate(target), gracePeriodSeconds=grace, dryRun=_dry(dry_run))
 
     def watch(self, path: str, **query: str | None) -> Iterator[Object]:
-        """Events of one watch connection: what exists comes first, as ADDED."""
+        """Events of one watch connection: what exists comes first, as ADDED.
+
+        With `timeoutSeconds`, a server that stays silent for longer raises Unreachable.
+        """
+        seconds = query.get("timeoutSeconds")
         try:
             answer = self._pool.urlopen(
                 "GET",
                 _with_query(path, query | {"watch": "1"}),
                 headers=self._headers,
                 preload_content=False,
-                timeout=None,
+                timeout=int(seconds) + 10 if seconds else None,
             )
             with answer:
                 if answer.status != 200:

@@ -64,13 +64,13 @@ class EmbeddedSandbox(Sandbox):
         elif not self.kubeconfig.exists():
             raise UserError(f"The sandbox in {self.folder.path} is incomplete. Run `migwarden sandbox down`.")
         self._launch("etcd")
+        self._start_api_server()
         if not self.processes.find(KUBELET):
             # A proxy has no business between processes on loopback.
             env = {key: value for key, value in self.env.items() if not key.lower().endswith("_proxy")}
             owner = [] if self._detached else [str(os.getpid())]
             command = [sys.executable, "-m", "migwarden.sandbox.kubelet", str(self.folder.path), *owner]
             self.processes.start(KUBELET, command, env)
-        self._start_api_server()
         self._launch("kube-controller-manager")
         self._launch("kube-scheduler")
         if is_new:

@@ -22,6 +22,7 @@ from migwarden.sandbox.processes import Processes
 
 KUBELET = "kubelet"
 POD_PREFIX = "pod-"
+BOUND_PODS = "/api/v1/pods?fieldSelector=spec.nodeName!%3D"
 TOKEN_SECONDS = 365 * 24 * 3600
 
 
@@ -145,16 +146,27 @@ class Kubelet:
     def run(self) -> None:
         while True:
             try:
-                # Pods may have gone while there was no watch.
-                present = {pod["metadata"]["uid"] for pod in self._api.list("Pod", names.NAMESPACE)}
-                for uid in self._replicas.keys() - present:
-                    self._replicas.pop(uid).deleted.set()
-                for event in self._api.watch("/api/v1/pods", fieldSelector="spec.nodeName!="):
-                    if event["type"] != "ERROR":
-                        self._handle(event["object"], gone=event["type"] == "DELETED")
+                self._follow(self._catch_up())
             except ApiError as error:
                 say(str(error))
             time.sleep(0.5)
+
+    def _catch_up(self) -> str:
+        listed = self._api.request("GET", BOUND_PODS).check()
+        for uid in self._replicas.keys() - {pod["metadata"]["uid"] for pod in listed["items"]}:
+            self._replicas.pop(uid).deleted.set()
+        for pod in listed["items"]:
+            self._handle({"kind": "Pod"} | pod, gone=False)
+        return str(listed["metadata"]["resourceVersion"])
+
+    def _follow(self, version: str) -> None:
+        # Watches are short, so that one that has gone silent is soon noticed.
+        while True:
+            for event in self._api.watch(BOUND_PODS, resourceVersion=version, timeoutSeconds="10"):
+                if event["type"] == "ERROR":
+                    raise ApiError(f"The watch on pods ended: {event['object'].get('message')}")
+                version = event["object"]["metadata"]["resourceVersion"]
+                self._handle(event["object"], gone=event["type"] == "DELETED")
 
     def _handle(self, pod: Object, *, gone: bool) -> None:
         metadata = pod["metadata"]
