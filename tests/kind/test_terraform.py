@@ -12,7 +12,8 @@ pytestmark = pytest.mark.kind
 
 
 def test_the_module_enforces_applies_a_change_and_spares_tenants_on_destroy(kind, tmp_path):
-    assert kind.api.read("Namespace", names.NAMESPACE) is None
+    kind.destroy()  # What other files have deployed with Pulumi.
+    kind.wait_until(lambda: not scenario.ours(kind), "a cluster without us", 120)
     tofu = Tofu(kind, tmp_path)
     try:
         tofu.apply(policy({"hcl": [SMALL], "hcl-dropped": [SMALL]}))
