@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from migwarden.errors import UserError, printable
 
@@ -14,11 +15,19 @@ from migwarden.errors import UserError, printable
 KEEP_ALIVE_SECONDS = 120
 
 
+class _Connection(HttpToolsProtocol):
+    def connection_lost(self, exc: Exception | None) -> None:
+        # After a reset uvicorn leaves this timer running, and it holds the connection's TLS buffers until it fires.
+        if self.timeout_keep_alive_task:
+            self.timeout_keep_alive_task.cancel()
+        super().connection_lost(exc)
+
+
 class Listener(uvicorn.Server):
     def __init__(self, app: FastAPI, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=_Connection,
             ws="none",
             lifespan="off",
             log_config=None,
