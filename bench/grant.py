@@ -28,6 +28,8 @@ _KINDS = (
     "ServiceAccount",
     "ValidatingWebhookConfiguration",
 )
+# Kubernetes writes their status during any rollout, which changes their version but not their generation.
+_WITH_STATUS = ("Deployment", "PodDisruptionBudget")
 # Kind, namespace and name.
 Key = tuple[str, str, str]
 
@@ -61,12 +63,11 @@ def measure(sizes: Sizes) -> Iterator[Row]:
 
 
 def _versions(api: Client) -> dict[Key, object]:
-    """A generation where the kind has one, because Kubernetes' own writes to a status leave that alone."""
     listed = ((kind, each["metadata"]) for kind in _KINDS for each in api.list(kind))
     return {
         (kind, metadata.get("namespace", ""), metadata["name"]): (
             metadata["uid"],
-            metadata.get("generation", metadata["resourceVersion"]),
+            metadata["generation" if kind in _WITH_STATUS else "resourceVersion"],
         )
         for kind, metadata in listed
     }

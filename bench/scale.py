@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import statistics
 import time
 from collections.abc import Iterator, Sequence
@@ -46,9 +47,10 @@ def namespaces(sizes: Sizes) -> Iterator[Row]:
         yield at_most(f"review time at {sizes.large:,} namespaces, against 10", large / small, 1.2, "x", detail)
         cluster.share_cores(sandbox)
 
-        writes = cluster.service_requests(sandbox, "writes")
-        yield from _restart(sandbox, f"{sizes.large:,} namespaces")
+        size, writes, peak = f"{sizes.large:,} namespaces", cluster.service_requests(sandbox, "writes"), _peak(sandbox)
+        yield _restart(sandbox, size)
         yield from _traffic(sandbox, writes)
+        yield _memory(sandbox, size, peak)
 
 
 def projects(sizes: Sizes) -> Iterator[Row]:
@@ -62,7 +64,9 @@ def projects(sizes: Sizes) -> Iterator[Row]:
                 sandbox.api.create(each).check()
         sandbox.wait_for_service(_LONGEST_SECONDS)
         cluster.wait_for_quotas(sandbox, sizes.large)
-        yield from _restart(sandbox, f"{sizes.large:,} projects")
+        size, peak = f"{sizes.large:,} projects", _peak(sandbox)
+        yield _restart(sandbox, size)
+        yield _memory(sandbox, size, peak)
 
 
 def _spare_the_control_plane(sandbox: EmbeddedSandbox) -> None:
@@ -146,16 +150,36 @@ def _while_creating(sandbox: EmbeddedSandbox, reviews: Sequence[Review], sizes: 
     yield at_most("review p99 while the controller creates, against idle", tail / idle_tail, 3, "x", detail)
 
 
-def _restart(sandbox: EmbeddedSandbox, size: str) -> Iterator[Row]:
+def _peak(sandbox: EmbeddedSandbox) -> float:
+    # A scrape works out every namespace's policy.
     sandbox.service_metrics()
-    first_peak = cluster.peak_mebibytes(cluster.replica(sandbox))
+    return cluster.peak_mebibytes(cluster.replica(sandbox))
+
+
+def _restart(sandbox: EmbeddedSandbox, size: str) -> Row:
     sandbox.scale_service(0)
     started = time.perf_counter()
     sandbox.scale_service(1)
-    yield at_most(f"ready after start, {size}", time.perf_counter() - started, 10, "s")
-    sandbox.service_metrics()
-    peak = max(first_peak, cluster.peak_mebibytes(cluster.replica(sandbox)))
-    yield at_most(f"peak memory, {size}", peak, 250, "MiB")
+    return at_most(f"ready after start, {size}", time.perf_counter() - started, 10, "s")
+
+
+def _memory(sandbox: EmbeddedSandbox, size: str, creating: float) -> Row:
+    """After the API server's restart a replica lists everything again, and for a moment holds it twice."""
+    started = _peak(sandbox)
+    sandbox.restart_api_server()
+    (pod,) = sandbox.service_pids()
+
+    def has_listed_again() -> bool:
+        time.sleep(1)
+        elapsed = time.monotonic() - restarted
+        ages = re.findall(r"^migwarden_cache_age_seconds\S+ (\S+)", sandbox.service_get(pod, "/metrics")[1], re.M)
+        return max(map(float, ages)) < elapsed
+
+    restarted = time.monotonic()
+    sandbox.wait_until(has_listed_again, "fresh lists", 120)
+    relisted = _peak(sandbox)
+    detail = f"creating {creating:.0f}, started {started:.0f}, listing again {relisted:.0f}"
+    return at_most(f"peak memory, {size}", max(creating, relisted), 250, "MiB", detail)
 
 
 def _traffic(sandbox: EmbeddedSandbox, writes_before: int) -> Iterator[Row]:

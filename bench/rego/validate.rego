@@ -36,15 +36,27 @@ family(resource) := "mig" if {
 	startswith(resource, "nvidia.com/mig-")
 } else := "gpu"
 
-is_counted(resource) if {
+violations contains sprintf("gpu-over-grant: %d x %s are granted, and %d used.", [grant, resource, used]) if {
+	some resource in context.gpu_resources
+	grant := policy.gpus[resource]
+	used := max([units.parse(amount) | some amount in usage[resource]])
+	used + gpus[resource] > grant
+}
+
+is_counted(resource) if usage[resource]
+
+# What each quota that counts this pod has counted so far.
+usage[resource] contains quota.status.used[key] if {
+	some resource in context.gpu_resources
 	key := concat("", ["requests.", resource])
 	some quota in context.namespace.quotas
 	quota.status.hard[key]
-	quota.status.used[key]
 	every scope in object.get(quota.spec, "scopes", []) {
 		is_in_scope(scope)
 	}
 }
+
+gpus[resource] := context.peak(resource) if some resource in context.gpu_resources
 
 is_in_scope("Terminating") if pod.spec.activeDeadlineSeconds
 
@@ -150,6 +162,6 @@ violations contains sprintf("workload-min: %s is %v, and must be at least %v.", 
 	amount < rule.min
 }
 
-totals.gpus := sum([context.peak(resource) | some resource in context.gpu_resources])
+totals.gpus := sum([devices | some devices in gpus])
 
 totals.memory := context.peak("memory")

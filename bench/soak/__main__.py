@@ -105,11 +105,16 @@ def _what_got_in(everyone: People) -> Iterator[Row]:
 def _end_state(sandbox: EmbeddedSandbox) -> Iterator[Row]:
     api, resolver = sandbox.api, parse_policy(people.policy().encode()).resolver
     with suppress(WaitTimeout):
-        sandbox.wait_until(lambda: not inspection.drifted(api, resolver), timeout=60)
+        sandbox.wait_until(lambda: not inspection.drifted(api, resolver), timeout=10)
+    drifted = inspection.drifted(api, resolver)
+    # After so many restarts of the API server, Kubernetes' own controllers back off for a minute or more.
+    with suppress(WaitTimeout):
+        sandbox.wait_until(lambda: not inspection.not_taken_up(api), timeout=180)
     found = {
         "forbidden pods": [pod["metadata"]["name"] for pod in api.list("Pod", labels=people.FORBIDDEN)],
         "exceeded quotas": inspection.exceeded(api),
-        "drifted quotas and LimitRanges": inspection.drifted(api, resolver),
+        "drifted quotas and LimitRanges": drifted,
+        "quotas that Kubernetes has not taken up": inspection.not_taken_up(api),
     }
     for what, names in found.items():
         yield at_most(f"{what} at the end", len(names), 0, detail=", ".join(names[:3]))

@@ -18,15 +18,24 @@ def drifted(api: Client, resolver: Resolver) -> list[str]:
             going.add(name)
         elif effective := resolver.namespace(name, labels):
             for each in pair.pair(effective, name, labels):
-                wanted[each["kind"], name, each["metadata"]["name"]] = (each["spec"], each["spec"].get("hard"))
+                wanted[each["kind"], name, each["metadata"]["name"]] = each["spec"]
     live = {
-        (kind, metadata["namespace"], metadata["name"]): (each["spec"], each.get("status", {}).get("hard"))
+        (kind, metadata["namespace"], metadata["name"]): each["spec"]
         for kind in ("ResourceQuota", "LimitRange")
         for each in api.list(kind)
         if (metadata := each["metadata"])["name"] in (names.PROJECT_PAIR, names.TIER_PAIR)
         and metadata["namespace"] not in going
     }
     return ["/".join(key) for key in wanted.keys() | live.keys() if wanted.get(key) != live.get(key)]
+
+
+def not_taken_up(api: Client) -> list[str]:
+    """Quotas whose status, which is what Kubernetes enforces, is behind their spec."""
+    return [
+        f"{quota['metadata']['namespace']}/{quota['metadata']['name']}"
+        for quota in api.list("ResourceQuota")
+        if quota["spec"]["hard"] != quota["status"].get("hard")
+    ]
 
 
 def exceeded(api: Client) -> list[str]:
