@@ -4,11 +4,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 
 @dataclass
@@ -16,23 +18,23 @@ class Console:
     address: str
     api: httpx.Client
 
-    def page(self, route):
+    def page(self, route: str) -> str:
         return f"{self.address.partition('#')[0]}#/{route}"
 
-    def current(self):
+    def current(self) -> dict[str, str]:
         """The header that a write to the file as it is now needs."""
         return {"If-Match": self.api.get("policy").headers["ETag"]}
 
 
-def command(policy, kubeconfig, *options):
+def command(policy: Path, kubeconfig: Path, *options: str) -> list[str | Path]:
     return [sys.executable, "-m", "migwarden", "console", "--policy", policy, "--kubeconfig", kubeconfig, *options]
 
 
 @contextmanager
-def running_console(policy, kubeconfig):
+def running_console(policy: Path, kubeconfig: Path) -> Iterator[Console]:
     with subprocess.Popen(command(policy, kubeconfig), stdout=subprocess.PIPE, text=True) as process:
         try:
-            address = process.stdout.readline().strip()
+            address = process.stdout.readline().strip() if process.stdout else ""
             assert address, "The console did not start."
             origin, _, token = address.partition("#token=")
             headers = {"Authorization": f"Bearer {token}"}
@@ -43,7 +45,7 @@ def running_console(policy, kubeconfig):
 
 
 @contextmanager
-def chromium():
+def chromium() -> Iterator[Browser]:
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     assert program, "This needs Chromium on PATH, such as Debian's package chromium."
     quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
