@@ -40,7 +40,7 @@ _OPTIONS = (
 
 
 @contextmanager
-def running(sandbox: EmbeddedSandbox, place: Neighbour) -> Iterator[Server]:
+def running(sandbox: EmbeddedSandbox, place: Neighbour, gogc: int) -> Iterator[Server]:
     """On the server's core, with the cluster's state as it is now."""
     data = {"policy": _policy(load_policy(cluster.POLICY).resolver), "cluster": _cluster(sandbox.api)}
     files = {"opa.crt": place.keys.certificate, "opa.key": place.keys.key, "opa.json": json.dumps(data).encode()}
@@ -53,7 +53,7 @@ def running(sandbox: EmbeddedSandbox, place: Neighbour) -> Iterator[Server]:
     # Go sizes its scheduler by the cores that it is born with.
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cluster.SERVER_CORE)
-    child = sandbox.processes.start("opa", command, {})
+    child = sandbox.processes.start("opa", command, {"GOGC": str(gogc)})
     os.sched_setaffinity(0, before)
 
     def listens() -> bool:

@@ -30,7 +30,7 @@ def measure(sizes: Sizes) -> Iterator[Row]:
         for lane in _LANES:
             cluster.add_namespace(sandbox, f"lane-{lane}", {"tier": "research", _LANE: lane})
         place = Neighbour(sandbox, "opa", names.WEBHOOK_PORT + 2)
-        with opa.running(sandbox, place) as theirs:
+        with opa.running(sandbox, place, sizes.gogc) as theirs:
             ours = load.service(sandbox)
             yield _agreement(ours, theirs, reviews)
             cluster.divide_cores(sandbox)

@@ -18,6 +18,7 @@ class Sizes:
     creations: int = size(300, 3, 2000, "pods for each median of creation")
     large: int = size(10_000, 100, 20_000, "namespaces or projects in a large cluster or policy")
     stack: int = size(500, 1, 2000, "projects in the stack whose grant is changed")
+    gogc: int = size(100, 100, 2000, "GOGC for OPA; above Go's default it trades memory for speed")
 
 
 def add_options(parser: argparse.ArgumentParser, sizes: Any) -> None:
