@@ -85,7 +85,7 @@ def demo(policy: PolicyOption = None, kind: KindOption = False) -> None:
         result = Text("scheduled", "green") if attempt.admitted else Text("refused", "red")
         table.add_row(attempt.pod, attempt.asks, result, Text(" ".join(map(printable, attempt.detail.splitlines()))))
     Console().print(table)
-    if any(attempt.admitted != attempt.should_be_admitted for attempt in attempts):
+    if not all(attempt.is_right for attempt in attempts):
         raise typer.Exit(1)
 
 

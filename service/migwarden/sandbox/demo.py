@@ -9,6 +9,7 @@ from migwarden.sandbox.client import Object
 from migwarden.sandbox.commands import wait_until
 
 MIG = "nvidia.com/mig-"
+EXPECTED = {"granted": "Running on node", "ungranted": "mig-not-granted", "over-quota": "exceeded quota"}
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,12 @@ class Attempt:
     pod: str
     asks: str
     admitted: bool
-    should_be_admitted: bool
     detail: str
+
+    @property
+    def is_right(self) -> bool:
+        """A refusal for any other reason, such as a failed call, proves nothing."""
+        return EXPECTED[self.pod] in self.detail
 
 
 def try_three_pods(sandbox: Sandbox) -> list[Attempt]:
@@ -53,4 +58,4 @@ def _attempt(sandbox: Sandbox, namespace: str, name: str, resource: str, count: 
 
         spec = wait_until(running, f"the pod {name} to run")
         detail = f"Running on node {spec['nodeName']}, with priority {spec['priority']}"
-    return Attempt(namespace, name, f"{count} x {resource.removeprefix(MIG)}", response.ok, name == "granted", detail)
+    return Attempt(namespace, name, f"{count} x {resource.removeprefix(MIG)}", response.ok, detail)
