@@ -25,11 +25,13 @@ tiers:
     limitRange: {default: {memory: 64Mi}, defaultRequest: {cpu: 1m, memory: 16Mi}}
     quota: {pods: 50}
 projects:
-  lab: {tier: batch, gpus: {1g.12gb: 5, %(also)s: 1}}
+  streamed: {tier: batch, gpus: {1g.12gb: 5, %(also)s: 1}}
 """
 FIRST = POLICY % {"priority": 1000, "also": "1g.10gb"}
 SECOND = POLICY % {"priority": 2000, "also": "3g.40gb"}
 GRANTED, UNGRANTED = "1g.12gb", "2g.24gb"
+# Pods stay behind in these, so the table of cases must not use the same names.
+PROJECT, TIERED = "streamed", "labelled-batch"
 REGISTRATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
@@ -37,7 +39,7 @@ def pod(profile=None, name="probe"):
     limits = {f"nvidia.com/mig-{profile}": 1} if profile else {}
     container = {"name": "main", "image": PAUSE_IMAGE, "resources": {"limits": limits}}
     spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "lab"}, "spec": spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": PROJECT}, "spec": spec}
 
 
 def verdict(kind, profile):
@@ -187,11 +189,11 @@ def test_a_new_certificate_and_ca_cause_no_wrong_verdict_and_no_failed_call(kind
 
 
 def test_two_replicas_give_a_tier_its_pair_and_repair_each_edit_once(kind):
-    kind.create_namespace("team", {"tier": "batch"})
+    kind.create_namespace(TIERED, {"tier": "batch"})
     for of in ("LimitRange", "ResourceQuota"):
-        kind.wait_until(lambda of=of: kind.api.read(of, names.TIER_PAIR, "team"), f"the tier's {of}")
+        kind.wait_until(lambda of=of: kind.api.read(of, names.TIER_PAIR, TIERED), f"the tier's {of}")
 
-    for namespace, name in (("team", names.TIER_PAIR), ("lab", names.PROJECT_PAIR)):
+    for namespace, name in ((TIERED, names.TIER_PAIR), (PROJECT, names.PROJECT_PAIR)):
         # A LimitRange has no status, so every new version of it is somebody's write.
         path = kind.api.path("LimitRange", name, namespace)
         original = kind.api.get(path).check()["spec"]
@@ -210,9 +212,9 @@ def test_two_replicas_give_a_tier_its_pair_and_repair_each_edit_once(kind):
         ]
         assert sum(event.get("count") or 1 for event in about_it) == 1
 
-    quota = kind.api.read("ResourceQuota", names.PROJECT_PAIR, "lab")
+    quota = kind.api.read("ResourceQuota", names.PROJECT_PAIR, PROJECT)
     kind.api.delete(quota).check()
-    restored = kind.wait_until(lambda: kind.api.read("ResourceQuota", names.PROJECT_PAIR, "lab"), "the quota")
+    restored = kind.wait_until(lambda: kind.api.read("ResourceQuota", names.PROJECT_PAIR, PROJECT), "the quota")
     assert restored["spec"] == quota["spec"]
     kind.wait_until(lambda: verdict(kind, GRANTED) == "admitted", "the new quota to be counted")
 
@@ -258,8 +260,8 @@ def test_everything_comes_back_unaided_after_a_restart_of_the_node(kind):
 
 def test_destroy_leaves_nothing_of_ours_and_tenants_pods_keep_running(kind):
     tenant = run_pod(kind, pod(GRANTED, "survivor"))
-    kind.create_namespace("team", {"tier": "batch"})
-    kind.wait_until(lambda: kind.api.read("ResourceQuota", names.TIER_PAIR, "team"), "the tier's pair")
+    kind.create_namespace(TIERED, {"tier": "batch"})
+    kind.wait_until(lambda: kind.api.read("ResourceQuota", names.TIER_PAIR, TIERED), "the tier's pair")
     kinds = set(kind.kubectl("api-resources", "--verbs=list", "-o", "name").stdout.split())
     kinds = ",".join(kinds - {"events", "events.events.k8s.io", "componentstatuses"})
 
@@ -278,5 +280,5 @@ def test_destroy_leaves_nothing_of_ours_and_tenants_pods_keep_running(kind):
     after = kind.api.get(tenant).check()
     assert is_ready(after)
     assert after["status"]["containerStatuses"] == tenant["status"]["containerStatuses"]
-    assert kind.api.read("Namespace", "team")["status"]["phase"] == "Active"
+    assert kind.api.read("Namespace", TIERED)["status"]["phase"] == "Active"
     assert verdict(kind, UNGRANTED) == "admitted unchanged"
