@@ -122,7 +122,7 @@ class KindSandbox(Sandbox):
         try:
             node = self.api.get(self.api.path("Node", self.node)).check()
             status = node["status"]
-            # A starting kubelet zeroes extended resources, so only what follows its first heartbeat lasts.
+            # A starting kubelet may zero extended resources, so only what follows its first heartbeat lasts.
             ready = next(met for met in status["conditions"] if met["type"] == "Ready")
             if ready["status"] != "True" or ready["lastHeartbeatTime"] < booted:
                 return False
