@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from bench import commands, console, grant, peer, scale
+from bench import commands, console, grant, peer, repair, scale
 from bench.results import Row, run_parts
 from bench.sizes import Sizes, add_options
 
@@ -14,6 +14,8 @@ PARTS: dict[str, Callable[[Sizes], Iterable[Row]]] = {
     "namespaces": scale.namespaces,
     "projects": scale.projects,
     "commands": commands.measure,
+    "startup": lambda _: commands.startup(),
+    "repair": repair.measure,
     "grant": grant.measure,
     "console": lambda sizes: console.measure(sizes.large // 10),
 }

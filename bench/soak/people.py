@@ -14,7 +14,7 @@ from bench import cluster, workload
 from bench.workload import SLICE, UNGRANTED
 from migwarden import names
 from migwarden.policy.gpus import quota_key
-from migwarden.sandbox.client import Client, Object, Unreachable
+from migwarden.sandbox.client import Client, Object, Response, Unreachable
 
 FORBIDDEN = "bench.migwarden.io/forbidden"
 # Two more projects, whose tenants always want more than this. Administrators edit only the second's quota.
@@ -26,7 +26,7 @@ _PAIRS = {"vision": names.PROJECT_PAIR, FULL_AND_EDITED: names.PROJECT_PAIR, "ns
 _LIVE_PODS = 50
 _LIVE_NAMESPACES = 5
 
-EDITS: dict[str, Callable[[Client, str], object]] = {
+EDITS: dict[str, Callable[[Client, str], Response]] = {
     "raised": lambda api, quota: api.patch(quota, {"spec": {"hard": {quota_key(SLICE): "9000"}}}),
     "widened": lambda api, quota: api.patch(quota, {"spec": {"hard": {quota_key(UNGRANTED): "9"}}}),
     "emptied": lambda api, quota: api.patch(quota, {"spec": {"hard": {quota_key(SLICE): None}}}),
