@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import jsonpatch
 import msgspec
+from jsonpointer import JsonPointer
 
 from migwarden.admission import authorship, evaluate, kubernetes_defaults, kubernetes_refusals
 from migwarden.admission.facts import Facts
@@ -30,6 +30,18 @@ def _copy(data: Any) -> Any:
     return msgspec.to_builtins(data)
 
 
+def _apply(patch: list[dict[str, Any]], pod: Document) -> None:
+    """Only the operations that an Edit writes. A general JSON Patch library took a fifth of `check`'s time."""
+    for operation in patch:
+        parent, key = JsonPointer(operation["path"]).to_last(pod)
+        if operation["op"] == "remove":
+            del parent[key]
+        elif isinstance(parent, list):
+            parent.append(operation["value"])
+        else:
+            parent[key] = operation["value"]
+
+
 def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Prediction:
     """`written_pod` has the API's types: no nulls, and quantities as text. Raises ValueError otherwise."""
     pod: Document = {"metadata": {}} | _copy(written_pod)
@@ -48,7 +60,7 @@ def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Predicti
         edit = evaluate.mutate(Review(as_pod(pod), effective, resolver, facts), written)
         result.changes, result.warnings = edit.changes, edit.warnings
         if edit.patch:
-            jsonpatch.apply_patch(pod, _copy(edit.patch), in_place=True)
+            _apply(_copy(edit.patch), pod)
             kubernetes_defaults.requests_from_limits(pod)
         result.violations += evaluate.violations(Review(as_pod(pod), effective, resolver, facts))
 
