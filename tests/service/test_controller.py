@@ -1,11 +1,17 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from migwarden import names
+from migwarden.cluster.api import connect
+from migwarden.cluster.caches import Caches
+from migwarden.cluster.watch import until
+from migwarden.controller.gate import Gate
+from migwarden.controller.loop import Controller
 from tests.builders import SMALL, container, limit_range, pod, quota
 from tests.cases import wait_for_pair
-from tests.service.probes import TIERS, existing, metric, new_namespace
+from tests.service.probes import TIERS, existing, metric, new_namespace, service_down
 
 # Default limit, default CPU and memory requests, max; then the quota's CPU, memory, memory limits and pods.
 FIGURES = {
@@ -162,3 +168,34 @@ def test_observe_mode_creates_nothing_and_counts_what_it_would_deny(research):
     with existing(research, pod(container(gpus={SMALL: 1}), namespace="chat")) as created:
         assert "annotations" not in created["metadata"]
     assert metric(research, "migwarden_violations_total", mode="observe", code="mig-not-granted") == before + 1
+
+
+def test_a_deletion_that_is_seen_while_another_watch_reconnects_is_undone_and_reported(tiers):
+    namespace = new_namespace(tiers, "3-edge")
+    path = tiers.api.path("ResourceQuota", names.TIER_PAIR, namespace)
+
+    def is_reported():
+        return any(each["reason"] == "Repaired" for each in tiers.api.list("Event", namespace))
+
+    async def scenario():
+        async with connect(tiers.kubeconfig) as api:
+            caches = Caches(api)
+            tasks = [asyncio.create_task(watch.run()) for watch in caches.all]
+            assert await until(lambda: caches.live, 60)
+
+            def blink(*_):
+                caches.nodes.live = False
+                asyncio.get_running_loop().call_later(0.01, setattr, caches.nodes, "live", True)
+
+            caches.quotas.listeners.append(blink)
+            controller = Controller(api, caches, TIERS, Gate(caches, TIERS.digest))
+            tasks.append(asyncio.create_task(controller.run()))
+            await controller.prepare()
+            tiers.api.delete(path).check()
+            repaired = await until(lambda: tiers.api.get(path).ok and is_reported(), 20)
+            for task in tasks:
+                task.cancel()
+            assert repaired
+
+    with service_down(tiers):
+        asyncio.run(scenario())

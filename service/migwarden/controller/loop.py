@@ -92,6 +92,8 @@ class Controller:
             for name in namespaces:
                 is_project = name in self._resolver.policy.projects
                 self._queue.add(name, Urgency.NAMESPACE if is_project else Urgency.SWEEP)
+            for name in self._touched:
+                self._queue.add(name, Urgency.REPAIR)
         self._swept_under = state
 
     def _namespace_changed(self, old: Labelled | None, new: Labelled | None) -> None:
@@ -104,7 +106,7 @@ class Controller:
             return
         namespace = either.metadata.namespace
         if old and (new is None or old.spec != new.spec):
-            self._touched.setdefault(namespace, set()).add(kind)
+            self._remember(namespace, {kind})
         self._queue.add(namespace, Urgency.REPAIR if namespace in self._touched else Urgency.NAMESPACE)
 
     async def _work(self) -> None:
@@ -114,19 +116,29 @@ class Controller:
             try:
                 await self._pairs.reconcile(namespace, touched)
                 self._failures.pop(namespace, None)
+                if not self._gate.is_open:
+                    self._put_off(namespace, touched)
             except Exception as error:
                 self._retry(namespace, touched, error)
             finally:
                 self._queue.done(namespace)
             await asyncio.sleep(0)  # Reviews go first during a sweep.
 
+    def _put_off(self, namespace: str, touched: set[str]) -> None:
+        """Have a sweep follow, even if the gate is open again before the next look at it."""
+        self._swept_under = None
+        self._remember(namespace, touched)
+
+    def _remember(self, namespace: str, touched: set[str]) -> None:
+        if touched:
+            self._touched.setdefault(namespace, set()).update(touched)
+
     def _retry(self, namespace: str, touched: set[str], error: Exception) -> None:
         failures = self._failures[namespace] = self._failures.get(namespace, 0) + 1
         is_race = isinstance(error, ClusterError) and (error.status in _RACES or "being terminated" in str(error))
         if not is_race:
             telemetry.failed("controller", error, namespace=namespace)
-        if touched:
-            self._touched.setdefault(namespace, set()).update(touched)
+        self._remember(namespace, touched)
         delay = min(_LONGEST_RETRY_SECONDS, 0.02 * 2 ** min(failures, 12))
         asyncio.get_running_loop().call_later(
             delay, self._queue.add, namespace, Urgency.REPAIR if touched else Urgency.NAMESPACE
