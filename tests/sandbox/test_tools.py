@@ -1,3 +1,4 @@
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -36,6 +37,13 @@ def test_an_interrupted_fetch_starts_afresh(empty_cache):
         tools.cached("tool", interrupted)
     folder = tools.cached("tool", lambda folder: (folder / "whole").touch())
     assert [file.name for file in folder.glob("[!.]*")] == ["whole"]
+
+
+def test_a_program_is_fetched_from_within_an_event_loop_too(empty_cache):
+    async def users_test():
+        return tools.program("kubectl")
+
+    assert asyncio.run(users_test()).is_file()
 
 
 def test_a_cache_that_cannot_be_written_is_a_clear_error(empty_cache):

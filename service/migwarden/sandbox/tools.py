@@ -1,6 +1,5 @@
 """The programs that sandboxes run, fetched on first use into one cache."""
 
-import asyncio
 import os
 import shutil
 import sys
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+from anyio.from_thread import start_blocking_portal
 from filelock import FileLock, Timeout
 
 from migwarden.errors import UserError
@@ -104,7 +104,9 @@ def _install(specs: tuple[str, ...], prefix: Path) -> None:
 
     say(f"Fetching {', '.join(specs)} from conda-forge")
     try:
-        asyncio.run(solve_and_install())
+        # In a thread, since the caller may be a test that runs an event loop of its own.
+        with start_blocking_portal() as portal:
+            portal.call(solve_and_install)
     except (FetchRepoDataError, GatewayError, InstallerError, IoError, SolverError) as error:
         raise UserError(f"Could not fetch {', '.join(specs)} from conda-forge: {error}") from None
 
