@@ -189,10 +189,11 @@ def test_markup_in_the_file_a_manifest_or_the_address_stays_text(page, console, 
     shown_as_text("[role=alert]")
 
 
-def test_every_page_fits_a_phone_and_names_its_controls(page, console):
-    page.set_viewport_size({"width": 360, "height": 740})
+@pytest.mark.parametrize("width", [320, 360])
+def test_every_page_fits_a_phone_and_names_its_controls(page, console, width):
+    page.set_viewport_size({"width": width, "height": 740})
     for route in PAGES:
         visit(page, console, route)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, route
+        assert page.evaluate("document.documentElement.scrollWidth") == width, route
         unnamed = r"- (?:textbox|combobox|spinbutton|checkbox|searchbox|button|link)(?! \")"
         assert not re.findall(unnamed, page.locator("body").aria_snapshot()), route
