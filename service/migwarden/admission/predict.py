@@ -1,6 +1,7 @@
 """What would become of a pod that has not been sent yet: Kubernetes' admission steps, with ours among them."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -30,12 +31,20 @@ def _copy(data: Any) -> Any:
     return msgspec.to_builtins(data)
 
 
+@lru_cache(maxsize=1024)
+def _steps(path: str) -> tuple[str, ...]:
+    return tuple(JsonPointer(path).parts)
+
+
 def _apply(patch: list[dict[str, Any]], pod: Document) -> None:
-    """Only the operations that an Edit writes. A general JSON Patch library took a fifth of `check`'s time."""
+    """Only the operations that an Edit writes. A general JSON Patch library would add a quarter to `check`'s time."""
     for operation in patch:
-        parent, key = JsonPointer(operation["path"]).to_last(pod)
+        *steps, key = _steps(operation["path"])
+        parent: Any = pod
+        for step in steps:
+            parent = parent[int(step) if isinstance(parent, list) else step]
         if operation["op"] == "remove":
-            del parent[key]
+            del parent[int(key) if isinstance(parent, list) else key]
         elif isinstance(parent, list):
             parent.append(operation["value"])
         else:
@@ -62,10 +71,11 @@ def predict(written_pod: Document, resolver: Resolver, facts: Facts) -> Predicti
         if edit.patch:
             _apply(_copy(edit.patch), pod)
             kubernetes_defaults.requests_from_limits(pod)
-        result.violations += evaluate.violations(Review(as_pod(pod), effective, resolver, facts))
 
     kubernetes_defaults.drop_empty_amounts(pod)
     final = as_pod(pod)
+    if effective and not effective.observe:
+        result.violations += evaluate.violations(Review(final, effective, resolver, facts))
     result.violations += [
         *kubernetes_refusals.as_invalid(final),
         *kubernetes_refusals.by_limits_and_quotas(final, facts),

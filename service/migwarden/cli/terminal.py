@@ -69,7 +69,7 @@ def table(
 
 def as_json(data: Any) -> None:
     # In ASCII, so that no text of a manifest reaches the terminal as a control code.
-    print(msgspec.json.format(json.dumps(msgspec.to_builtins(data))))
+    print(msgspec.json.format(json.dumps(data, default=msgspec.to_builtins, check_circular=False)))
 
 
 @contextmanager

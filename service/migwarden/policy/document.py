@@ -113,19 +113,20 @@ class _Builder:
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self.alias(event, depth)
-        size_before, deepest_outside = self.size, self.deepest
-        self.deepest = depth
+        size_before = self.size
         if kind is yaml.ScalarEvent:
             self.size += len(event.value) + 1
             value = self.scalar(event.value) if not event.style and event.tag != _STRING_TAG else event.value
+            height = 0
         elif depth >= MAX_DEPTH:
             raise UnreadableError(_TOO_DEEP, _line(event))
         else:
+            deepest_outside, self.deepest = self.deepest, depth + 1
             self.size += 1
             value = self.mapping(depth + 1) if kind is yaml.MappingStartEvent else self.sequence(depth + 1)
+            height, self.deepest = self.deepest - depth, max(self.deepest, deepest_outside)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.size - size_before, self.deepest - depth)
-        self.deepest = max(self.deepest, deepest_outside)
+            self.anchors[event.anchor] = (value, self.size - size_before, height)
         return value
 
     def alias(self, event: Any, depth: int) -> Any:

@@ -44,6 +44,7 @@ def spell(amount: int, *, binary: bool = False) -> str:
     return next(f"{whole // size}{suffix}" for suffix, size in reversed(scales.items()) if whole % size == 0)
 
 
+@lru_cache(maxsize=4096)
 def canonical(text: str) -> str:
     return spell(parse(text), binary=text.endswith("i"))
 

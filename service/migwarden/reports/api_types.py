@@ -35,6 +35,11 @@ def _fields(model: str) -> dict[str, str]:
     return {described.attribute_map[name]: kind for name, kind in described.openapi_types.items()}
 
 
+@cache
+def _container(kind: str) -> re.Match[str] | None:
+    return _CONTAINER.fullmatch(kind)
+
+
 def _integer(text: str) -> int | None:
     match = _INTEGER.fullmatch(text)
     return None if match is None else int(text, 8 if match[1] else 0)
@@ -48,7 +53,7 @@ class Typing:
         self.warnings: list[str] = []
 
     def convert(self, value: Any, kind: str, path: KeyPath) -> Any:
-        if container := _CONTAINER.fullmatch(kind):
+        if container := _container(kind):
             return (self._list if container[1].lower() == "list" else self._map)(value, container[2], path)
         if "V1" in kind:
             return self._model(value, kind, path)
@@ -85,7 +90,7 @@ class Typing:
                 kind = "quantity" if key in _QUANTITIES and fields[key] == "str" else fields[key]
                 converted = self.convert(item, kind, (*path, key))
                 # The API server stores no empty list or map.
-                if converted or not _CONTAINER.fullmatch(kind):
+                if converted or not _container(kind):
                     result[key] = converted
         return result
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from migwarden.errors import UserError
@@ -42,15 +43,15 @@ class Manifest:
             value = value.get(step) if isinstance(value, dict) else None
         return str(value) if isinstance(value, str) else ""
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return self.text("kind")
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.text("metadata", "name") or self.text("metadata", "generateName")
 
-    @property
+    @cached_property
     def is_built_in(self) -> bool:
         group = self.text("apiVersion").rpartition("/")[0]
         return "." not in group or group in ("scheduling.k8s.io", "node.k8s.io", "resource.k8s.io")

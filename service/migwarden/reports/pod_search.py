@@ -54,12 +54,8 @@ def search(manifest: Manifest) -> Iterator[Template | LooseRequest]:
     if manifest.is_built_in and (manifest.kind == "Pod" or manifest.kind in templates.WORKLOADS):
         template = _built_in(manifest)
         yield template
-        found = _within(manifest.body, (), {})
-        yield from (
-            each
-            for each in found
-            if isinstance(each, LooseRequest) and each.path[: len(template.path)] != template.path
-        )
+        around = _within(_without(manifest.body, template.path), (), {})
+        yield from (each for each in around if isinstance(each, LooseRequest))
     elif manifest.kind not in _DESCRIPTIVE_KINDS:
         yield from _within(manifest.body, (), {})
 
@@ -91,6 +87,10 @@ def _built_in(manifest: Manifest) -> Template:
     return Template(path, node, parent.get("metadata"))
 
 
+def _without(node: dict[Any, Any], path: KeyPath) -> dict[Any, Any]:
+    return node | {path[0]: _without(node[path[0]], path[1:]) if path[1:] else None}
+
+
 def _within(node: Any, path: KeyPath, parent: dict[str, Any]) -> Iterator[Template | LooseRequest]:
     if isinstance(node, list):
         for index, item in enumerate(node):
@@ -106,7 +106,7 @@ def _within(node: Any, path: KeyPath, parent: dict[str, Any]) -> Iterator[Templa
         yield from _requests(node, path)
         for key, value in node.items():
             repeats_limits = key == "requests" and _amounts(value).keys() <= _amounts(node.get("limits")).keys()
-            if key not in _DESCRIPTIVE_KEYS and not (repeats_limits and _amounts(value)):
+            if not isinstance(value, str) and key not in _DESCRIPTIVE_KEYS and not (repeats_limits and _amounts(value)):
                 yield from _within(value, (*path, key), node)
 
 
@@ -132,5 +132,5 @@ def _amounts(node: Any) -> dict[str, str]:
     return {
         key: value
         for key, value in entries
-        if gpus.is_gpu(key) and isinstance(value, str) and not _NONE.fullmatch(value)
+        if isinstance(value, str) and gpus.is_gpu(key) and not _NONE.fullmatch(value)
     }
