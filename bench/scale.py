@@ -34,17 +34,11 @@ def namespaces(sizes: Sizes) -> Iterator[Row]:
         tiers = dict(
             zip((f"ns-{number:05}" for number in range(sizes.large - 2)), itertools.cycle(workload.TIERS.values()))
         )
-        cluster.divide_cores(sandbox)
-        small = _review_seconds(sandbox, _spread(reviews, workload.TIERS, sizes.large), sizes)
-        cluster.share_cores(sandbox)
-
         _spare_the_control_plane(sandbox)
         sandbox.scale_service(0)
         _create_namespaces(sandbox, {name: tier for name, tier in tiers.items() if name not in workload.TIERS})
         yield from _while_creating(sandbox, reviews, sizes)
-        large = _review_seconds(sandbox, _spread(reviews, tiers, sizes.large), sizes)
-        detail = f"{large * 1e6:.0f} µs against {small * 1e6:.0f}"
-        yield at_most(f"review time at {sizes.large:,} namespaces, against 10", large / small, 1.2, "x", detail)
+        yield _against_a_small_cluster(sandbox, reviews, tiers, sizes)
         cluster.share_cores(sandbox)
 
         size, writes, peak = f"{sizes.large:,} namespaces", cluster.service_requests(sandbox, "writes"), _peak(sandbox)
@@ -101,12 +95,25 @@ def _spread(reviews: Sequence[Review], tiers: dict[str, str], count: int) -> lis
     ]
 
 
-def _review_seconds(sandbox: EmbeddedSandbox, reviews: Sequence[Review], sizes: Sizes) -> float:
-    """The replica's CPU time, which leaves out the constant share of the network and the client."""
-    server = load.service(sandbox)
-    return statistics.median(
-        load.saturate(server, reviews, sizes.seconds).cpu_seconds_each for _ in range(sizes.rounds)
-    )
+def _against_a_small_cluster(
+    large: EmbeddedSandbox, reviews: Sequence[Review], tiers: dict[str, str], sizes: Sizes
+) -> Row:
+    """By the replicas' CPU time. They take turns, since a machine's speed drifts by more than the target allows."""
+    with cluster.deployed() as small:
+        cluster.divide_cores(small)
+        turns = [
+            (load.service(sandbox), _spread(reviews, places, sizes.large))
+            for sandbox, places in ((large, tiers), (small, workload.TIERS))
+        ]
+        rounds = [
+            [load.saturate(server, spread, sizes.seconds).cpu_seconds_each for server, spread in turns]
+            for _ in range(2 * sizes.rounds)
+        ]
+    ratios = sorted(many / few for many, few in rounds)
+    many, few = (statistics.median(each) * 1e6 for each in zip(*rounds, strict=True))
+    detail = f"{many:.0f} µs against {few:.0f}; rounds {ratios[0]:.2f} to {ratios[-1]:.2f}"
+    measure = f"review time at {sizes.large:,} namespaces, against 10"
+    return at_most(measure, statistics.median(ratios), 1.2, "x", detail)
 
 
 @contextmanager
