@@ -100,6 +100,7 @@ def _what_got_in(everyone: People) -> Iterator[Row]:
     for project, which in ((people.FULL, "nobody edits"), (people.FULL_AND_EDITED, "is being edited")):
         past, asked = counts[f"past the grant in {project}"], counts[f"asked in {project}"]
         yield at_most(f"pods admitted past a grant whose quota {which}", past, 0, detail=f"of {asked:,}")
+    yield Row("pods admitted past a grant while Kubernetes counted too few pods", f"{counts['miscounted']:,}")
 
 
 def _end_state(sandbox: EmbeddedSandbox) -> Iterator[Row]:

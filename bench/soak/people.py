@@ -111,10 +111,16 @@ class People:
         listed = self._api.get(self._api.path("Pod", namespace=project))
         pods = listed.body["items"] if listed.ok else []
         if response.ok and len(pods) > SMALL_GRANT:
-            self._count(f"past the grant in {project}")
+            self._count("miscounted" if self._is_miscounted(project, len(pods)) else f"past the grant in {project}")
         if len(pods) > SMALL_GRANT or (pods and self._rng.random() < 0.1):
             for pod in pods[min(len(pods) - 1, SMALL_GRANT) :]:
                 self._api.delete(pod | {"kind": "Pod"}, now=True)
+
+    def _is_miscounted(self, project: str, pods: int) -> bool:
+        """Kubernetes recounts an edited quota from a cache of pods, which lags after the API server's restart."""
+        quota = self._api.get(self._api.path("ResourceQuota", names.PROJECT_PAIR, project))
+        used = quota.body["status"].get("used", {}) if quota.ok else {}
+        return int(used.get("pods", pods)) < pods
 
     def _edit(self) -> None:
         namespace = self._rng.choice(list(_PAIRS))

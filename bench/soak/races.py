@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from bench import workload
-from bench.results import Row
+from bench.results import Row, at_most
 from bench.soak.people import EDITS, FULL_AND_EDITED, OPEN, SMALL_GRANT
 from bench.workload import SLICE
 from migwarden import names
@@ -21,8 +21,8 @@ _WINDOW_SECONDS = 0.1
 def measure(api: Client, tries: int) -> Iterator[Row]:
     for edit in ("raised", "deleted"):
         admitted = [_past_the_grant(api, EDITS[edit]) for _ in range(tries)]
-        figure = f"{sum(admitted)} pods, in {sum(map(bool, admitted))} of {tries} tries"
-        yield Row(f"past a full grant, while its quota is being {edit}", figure)
+        detail = f"in {sum(map(bool, admitted))} of {tries} tries"
+        yield at_most(f"pods past a full grant, while its quota is being {edit}", sum(admitted), 0, detail=detail)
     admitted = [_after_deletion(api) for _ in range(tries)]
     yield Row("MIG pods right after a hand-made quota's deletion", f"{sum(admitted)} in {tries} tries")
 
