@@ -4,7 +4,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import generated
@@ -32,7 +32,7 @@ def measure(sizes: Sizes) -> Iterator[Row]:
             (folder / "policy.yaml").write_text(generated.policy(count))
             (folder / "deployments.yaml").write_text(generated.deployments(count))
             for command in _COMMANDS:
-                seconds[command, count] = statistics.median(_time(command, folder, count) for _ in range(_RUNS))
+                seconds[command, count] = _time(command, folder, count)
     for command in _COMMANDS:
         small, large = (seconds[command, count] for count in counts)
         yield at_most(f"{command}, {counts[1]:,} projects", large, 10, "s")
@@ -53,22 +53,21 @@ def startup() -> Iterator[Row]:
 
 
 def _quick(arguments: list[str], folder: Path, status: int, words: str) -> float:
-    runs = [_timed(arguments, folder) for _ in range(_RUNS)]
-    for _, done in runs:
-        if done.returncode != status or words not in done.stdout + done.stderr:
-            raise Invalid(f"`{arguments[0]}` exited with {done.returncode}.\n{last_lines(done.stderr)}")
-    return statistics.median(elapsed for elapsed, _ in runs)
-
-
-def _timed(arguments: list[str], folder: Path) -> tuple[float, Completed]:
-    started = time.perf_counter()
-    done = run([sys.executable, "-m", "migwarden", *arguments], cwd=folder, check=False)
-    return time.perf_counter() - started, done
+    return _median_seconds(arguments, folder, status, lambda done: words in done.stdout + done.stderr)
 
 
 def _time(command: str, folder: Path, projects: int) -> float:
     arguments, status, mark = _COMMANDS[command]
-    elapsed, done = _timed(arguments, folder)
-    if done.returncode != status or (mark and done.stdout.count(mark) != projects):
-        raise Invalid(f"`{command}` did not do its work, and exited with {done.returncode}.\n{last_lines(done.stderr)}")
-    return elapsed
+    return _median_seconds(arguments, folder, status, lambda done: not mark or done.stdout.count(mark) == projects)
+
+
+def _median_seconds(arguments: list[str], folder: Path, status: int, is_right: Callable[[Completed], bool]) -> float:
+    seconds = []
+    for _ in range(_RUNS):
+        started = time.perf_counter()
+        done = run([sys.executable, "-m", "migwarden", *arguments], cwd=folder, check=False)
+        seconds.append(time.perf_counter() - started)
+        if done.returncode != status or not is_right(done):
+            outcome = f"did not do its work, and exited with {done.returncode}"
+            raise Invalid(f"`{arguments[0]}` {outcome}.\n{last_lines(done.stderr)}")
+    return statistics.median(seconds)
