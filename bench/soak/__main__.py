@@ -99,8 +99,8 @@ def _what_got_in(everyone: People) -> Iterator[Row]:
     yield at_most("forbidden pods admitted", len(everyone.admitted), 0, detail=detail)
     for project, which in ((people.FULL, "nobody edits"), (people.FULL_AND_EDITED, "is being edited")):
         past, asked = counts[f"past the grant in {project}"], counts[f"asked in {project}"]
-        yield at_most(f"pods admitted past a grant whose quota {which}", past, 0, detail=f"of {asked:,}")
-    yield Row("pods admitted past a grant while Kubernetes counted too few pods", f"{counts['miscounted']:,}")
+        detail = f"of {asked:,}; {counts[f'miscounted in {project}']:,} while Kubernetes counted too few pods"
+        yield at_most(f"pods admitted past a grant whose quota {which}", past, 0, detail=detail)
 
 
 def _end_state(sandbox: EmbeddedSandbox) -> Iterator[Row]:

@@ -111,7 +111,9 @@ class People:
         listed = self._api.get(self._api.path("Pod", namespace=project))
         pods = listed.body["items"] if listed.ok else []
         if response.ok and len(pods) > SMALL_GRANT:
-            self._count("miscounted" if self._is_miscounted(project, len(pods)) else f"past the grant in {project}")
+            self._count(f"past the grant in {project}")
+            if self._is_miscounted(project, len(pods)):
+                self._count(f"miscounted in {project}")
         if len(pods) > SMALL_GRANT or (pods and self._rng.random() < 0.1):
             for pod in pods[min(len(pods) - 1, SMALL_GRANT) :]:
                 self._api.delete(pod | {"kind": "Pod"}, now=True)
