@@ -41,7 +41,20 @@ class Governance(Component):
     priority_classes: pulumi.Output[dict[str, int]]
     """The value of every PriorityClass that is deployed, GPU classes included, by name."""
     grants: pulumi.Output[dict[str, dict[str, int]]]
-    """Each project's GPU counts by full resource name, inherited ones too. A project without `gpus` is absent."""
+    """Each project's GPU counts by full resource name, inherited ones too. A project without `gpus` is absent.
+
+    `slices` is among the keys where it is set, and `any` shows as the most that fit. Loans are not included.
+    """
+    per_user: pulumi.Output[dict[str, dict[str, int]]]
+    """Each project's `perUser`, in the same form."""
+    borrow: pulumi.Output[dict[str, dict[str, int]]]
+    """Each project's `borrow`, in the same form."""
+    gpu_limits: pulumi.Output[dict[str, dict[str, int]]]
+    """Each department's `gpuLimit`, in the same form."""
+    loans: pulumi.Output[list[dict[str, Any]]]
+    """Every loan, whether it runs or not: `to`, `from`, `gpus`, `start`, `until` and `reason`. What is unset is ""."""
+    runtimes: pulumi.Output[dict[str, dict[str, int]]]
+    """By project and workload type, the seconds after which a GPU pod that sets no deadline is stopped."""
     policy_digest: pulumi.Output[str]
     """The hash that names the policy in the service's log and metrics."""
 

@@ -1,3 +1,3 @@
 """Govern a shared GPU cluster from one policy file."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

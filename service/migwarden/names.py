@@ -3,10 +3,14 @@
 NAMESPACE = "migwarden-system"
 # The Deployment, Service, ServiceAccount, roles, PriorityClass and both webhook configurations.
 SERVICE = "migwarden"
+# Under this name, the API server records what the service writes.
+FIELD_MANAGER = "migwarden-service"
 TLS_SECRET = "migwarden-tls"
 # The ConfigMap in which a deploy names its policy, and the one that it writes last.
 POLICY_CONFIG_MAP = "migwarden-policy"
 DEPLOY_CONFIG_MAP = "migwarden-deploy"
+# The ConfigMap in which the replicas reserve GPUs for pods that they have admitted.
+LEDGER_CONFIG_MAP = "migwarden-ledger"
 POD_NAME_VARIABLE = "MIGWARDEN_POD"
 # A namespace's ResourceQuota. Its LimitRange has the same name.
 PROJECT_QUOTA = "migwarden-project"
@@ -50,12 +54,25 @@ ADDED_ANNOTATION = "migwarden.io/added"
 API_SERVER_CHANGES_ANNOTATION = "migwarden.io/api-server-changes"
 KEEP_CPU_LIMITS_ANNOTATION = "migwarden.io/keep-cpu-limits"
 NODE_POOLS_ANNOTATION = "migwarden.io/node-pools"
+# Whose `perUser` a pod counts against.
+PERSON_ANNOTATION = "migwarden.io/person"
+# Of that annotation, no more is read. Where `perUser` is not set, anybody can write it.
+LONGEST_PERSON = 256
+# On the validating webhook configuration. Once it is there, a missing ledger has been lost.
+LEDGER_ANNOTATION = "migwarden.io/ledger"
 RENEW_ANNOTATION = "migwarden.io/renew"
 SYNC_WAVE_ANNOTATION = "argocd.argoproj.io/sync-wave"
 PATCH_FORCE_ANNOTATION = "pulumi.com/patchForce"
 
 # The highest value that Kubernetes allows outside its system classes, which GKE keeps for kube-system.
 SERVICE_PRIORITY = 1_000_000_000
+
+BORROWED_CLASS = "gpu-borrowed"
+# Below pods without a class, and below the -10 at which the Cluster Autoscaler stops adding nodes for a pod.
+BORROWED_PRIORITY = -100
+BORROWER_GRACE_SECONDS = 30
+# The reason of the Event on a borrower that the controller deletes.
+BORROWER_EVICTED = "BorrowerEvicted"
 
 ALWAYS_EXCLUDED = ("kube-system", "kube-public", "kube-node-lease", "gpu-operator", "nvidia-gpu-operator", NAMESPACE)
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from migwarden.policy.checks import amounts, blanks, budgets, conflicts, references, shape
+from migwarden.policy.checks import amounts, blanks, budgets, conflicts, loans, references, shape, sharing
 from migwarden.policy.model import Policy
 from migwarden.policy.resolver import Resolver
 from migwarden.problems import KeyPath, PolicyError, Problem, dotted
@@ -64,8 +64,12 @@ def _checked(data: Any, document: Document | None, file: str | None) -> Loaded:
     if document:
         problems += [problem for problem in blanks.problems(data, resolver) if problem.path not in broken]
         broken |= {path for problem in problems for path in _with_and_without_scope(problem.path)}
-    today = datetime.now(UTC).date()
-    found = (*references.problems(resolver, today), *conflicts.problems(resolver), *budgets.problems(resolver))
+    now = datetime.now(UTC)
+    found = [*references.problems(resolver, now.date()), *sharing.problems(resolver)]
+    found += (*conflicts.problems(resolver), *budgets.problems(resolver, now))
+    # Without one that is malformed, the later loans have other numbers, and a lender may lack what it would bring.
+    if not any(problem.path[:1] == ("loans",) for problem in problems):
+        found += loans.problems(resolver, now)
     problems += [problem for problem in found if not _follows_from(problem, broken)]
     problems += amounts.problems(data, policy)
     problems += document.duplicates if document else []

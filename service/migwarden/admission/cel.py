@@ -7,7 +7,7 @@ A term may use `cs` (all containers), `fresh` (those that the request adds or gi
 import json
 from collections.abc import Iterable
 
-from migwarden import globs
+from migwarden import globs, names
 from migwarden.gpus import kinds
 from migwarden.policy.resolver import Resolver
 
@@ -78,7 +78,11 @@ def add(path: str, value: str) -> str:
 
 
 class ClaimTerm(str):
-    """A term that reads a ResourceClaim. All others read a pod."""
+    """A term that reads a ResourceClaim. Plain text reads a pod."""
+
+
+class WorkloadTerm(str):
+    """A term that reads a built-in workload."""
 
 
 HAS_MIG = asks_for("c", f"k.startsWith({literal(kinds.MIG_PREFIX)})")
@@ -88,3 +92,4 @@ GETS_DEADLINE = (
     f"!({CREATE}) && has(object.spec.activeDeadlineSeconds) && !has(oldObject.spec.activeDeadlineSeconds)"
     f" && {containers('object', 'initContainers')}.exists(c, {HAS_MIG})"
 )
+NEW_BORROWER = f"{NEW_GPU_POD} && object.spec.?priorityClassName.orValue('') == {literal(names.BORROWED_CLASS)}"

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import datetime
 
 from migwarden import names
-from migwarden.gpus.kinds import Kind
+from migwarden.admission import people
+from migwarden.admission.tally import Tally
 from migwarden.kube.dra import DeviceClass
 from migwarden.kube.meta import Labelled, LabelledMetadata, OwnMetadata
 from migwarden.kube.objects import LivePriorityClass
 from migwarden.kube.quotas import LimitRange, LimitRangeSpec, Limits, Quota, QuotaSpec
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
+
+_NOTHING_HELD = Tally()
 
 
 @dataclass(slots=True)
@@ -24,14 +27,18 @@ class Facts:
     # None where nodes are unknown.
     nodes: Mapping[str, Labelled] | None
     # In UTC.
-    today: date
+    now: datetime
     device_classes: Mapping[str, DeviceClass] = field(default_factory=dict)
     # Whether a class that is not among those does not exist.
     has_all_device_classes: bool = False
     # Whether the pod's Job is in a queue. Older versions of Kueue leave no mark on the pod.
     job_has_queue: bool = False
-    # The GPUs of the namespace's pods, in observe mode, where no quota of ours counts them. None if the count failed.
-    held: Mapping[Kind, int] | None = field(default_factory=dict)
+    # Who sends the request.
+    user: str = people.CONTROLLER
+    # The GPUs in use. Where pods are judged alone, none.
+    tally: Tally = _NOTHING_HELD
+    # False where the tally may have too few.
+    is_counted: bool = True
 
     @property
     def limits(self) -> list[Limits]:

@@ -1,23 +1,25 @@
 """A workload's pods, added up against the grant and the other quotas, as if nothing else ran in the namespace."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from migwarden import names
+from migwarden.admission import caps as gpu_caps
 from migwarden.admission import verdict
 from migwarden.admission.facts import Facts
-from migwarden.admission.review import Context
-from migwarden.admission.rules.gpu_grants import OVER_GRANT
-from migwarden.kube import dra, quantity, refusals, totals
-from migwarden.kube.affinity import NodeTerm, affinity_of
-from migwarden.kube.meta import Labelled
+from migwarden.admission.review import Context, Review
+from migwarden.admission.rules.gpu_grants import CODES
+from migwarden.gpus import amounts
+from migwarden.gpus.kinds import Kind
+from migwarden.kube import dra, quantity, refusals, scheduling, totals
 from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import Quota, resource_of
 from migwarden.kube.violation import Violation
 from migwarden.kube.workloads.templates import Quorum, Template
+from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 from migwarden.problems import KeyPath
 
@@ -32,15 +34,20 @@ class TooManyPods(Violation):
 
 
 class _Cap(Struct, frozen=True):
-    """One key of one quota. Amounts are in thousandths."""
+    """One key of one quota, or of a cap in the policy. Amounts are in thousandths."""
 
+    # The quota's name, or where the policy sets the cap.
     quota: str
     key: str
     hard: int
     # What one pod of each template takes. Those that take none are left out.
     charges: dict[Template, int]
+    used: int = 0
+    policy_key: gpu_caps.CapKey | None = None
 
     def __str__(self) -> str:
+        if self.policy_key:
+            return f"{self.quota}.{Kind(self.key).short_name}"
         return f'{self.key} of the quota "{self.quota}"'
 
     def taken(self, counts: Mapping[Template, int]) -> int:
@@ -73,9 +80,10 @@ def added_up(pods: Pods, resolver: Resolver, facts: Facts) -> Iterator[Finding]:
     effective = resolver.namespace(facts.namespace, facts.labels)
     context = Context(effective, resolver, facts) if effective else None
     for stage in filter(_has_more_than_one, stages.values()):
-        finding = _of_stage(stage, _caps(stage, facts.quotas, resolver), facts, context)
+        finding = _of_stage(stage, _caps_in_force(stage, resolver, facts), facts, context)
         if effective and effective.observe and not finding:
-            caps = _caps(stage, facts.once_enforced(effective).quotas, resolver)
+            caps = _of_policy(stage, effective, resolver, facts)
+            caps += _of_quotas(stage, facts.once_enforced(effective).quotas, resolver)
             if finding := _of_stage(stage, caps, facts, context):
                 template, said = finding
                 (said,) = (
@@ -92,16 +100,15 @@ def _has_more_than_one(pods: Pods) -> bool:
 
 
 def stalls_now(
-    template: Template, pod: Pod, old_pod: Pod, old_pods: int, resolver: Resolver, quotas: Sequence[Quota]
+    template: Template, pod: Pod, old_pod: Pod, old_pods: int, resolver: Resolver, facts: Facts
 ) -> str | None:
-    """For a Deployment's rollout that starts now. What `quotas` count as used includes its `old_pods`."""
+    """For a Deployment's rollout that starts now. What `facts` count as used includes its `old_pods`."""
     if not (template.rollout and template.count):
         return None
     count, before = template.count, replace(template)
-    used = {quota.metadata.name: quota.status.used for quota in quotas}
-    for cap in _caps({template: pod, before: old_pod}, quotas, resolver):
+    for cap in _caps_in_force({template: pod, before: old_pod}, resolver, facts):
         new, old = cap.charges.get(template, 0), cap.charges.get(before, 0)
-        room = cap.hard - max(quantity.parse(used[cap.quota].get(cap.key, "0")) - old_pods * old, 0)
+        room = cap.hard - max(cap.used - old_pods * old, 0)
 
         def most(peak: int, new: int = new, old: int = old) -> int:
             """It is greatest when the first new pod starts, or the last."""
@@ -122,7 +129,24 @@ def stalls_now(
     return None
 
 
-def _caps(pods: Pods, quotas: Sequence[Quota], resolver: Resolver) -> list[_Cap]:
+def _caps_in_force(pods: Pods, resolver: Resolver, facts: Facts) -> list[_Cap]:
+    effective = resolver.namespace(facts.namespace, facts.labels)
+    own = _of_policy(pods, effective, resolver, facts) if effective and not effective.observe else []
+    return own + _of_quotas(pods, facts.quotas, resolver)
+
+
+def _of_policy(pods: Pods, effective: Effective, resolver: Resolver, facts: Facts) -> list[_Cap]:
+    caps: dict[tuple[str, Kind], _Cap] = {}
+    for template, pod in pods.items():
+        review = Review(pod, effective, resolver, facts)
+        for cap, key in gpu_caps.beyond_quotas(review.holder, effective, facts.tally, facts.now) if review.gpus else ():
+            hard, used = (count * quantity.ONE for count in (cap.limit.get(key, 0), amounts.measure(cap.used, key)))
+            blank = _Cap(gpu_caps.set_in(cap.key, effective), key.resource, hard, {}, used, cap.key)
+            caps.setdefault((cap.key, key), blank).charges[template] = amounts.measure(review.gpus, key) * quantity.ONE
+    return list(caps.values())
+
+
+def _of_quotas(pods: Pods, quotas: Sequence[Quota], resolver: Resolver) -> list[_Cap]:
     """Those of GPUs come first, since they are what people look for."""
     caps = []
     for quota in quotas:
@@ -135,7 +159,8 @@ def _caps(pods: Pods, quotas: Sequence[Quota], resolver: Resolver) -> list[_Cap]
                 if (is_gpu or not template.is_sketch) and (charge := _charge(template, pod, key))
             }
             if charges:
-                caps.append((not is_gpu, _Cap(quota.metadata.name, key, max(quantity.parse(hard), 0), charges)))
+                used = totals.amount(quota.status.used, key)
+                caps.append((not is_gpu, _Cap(quota.metadata.name, key, max(quantity.parse(hard), 0), charges, used)))
     return [cap for _, cap in sorted(caps, key=lambda entry: entry[0])]
 
 
@@ -166,10 +191,12 @@ def _cannot_run(counts: Mapping[Template, int], caps: list[_Cap], context: Conte
             pods = sum(needed.values())
             message = f"it needs {pods} pods at once, which ask for {cap.spell(taken)} of {cap.key}, but"
             kind = context and context.resolver.kind_of(resource_of(cap.key))
-            if context and cap.quota in names.QUOTA_NAMES and kind in (context.effective.gpus or ()):
-                message += f" {context.place} is granted {cap.spell(cap.hard)}, so it can never run."
-                message = context.violation(OVER_GRANT, message, context.set_in("gpus")).message
-                return cap.largest(needed), TooManyPods(OVER_GRANT, message)
+            is_grant = context and cap.quota in names.QUOTA_NAMES and kind in context.effective.gpu_quotas
+            if context and (key := cap.policy_key or ("gpus" if is_grant else None)):
+                bound = f"{context.place} is granted" if key == "gpus" else f"{key} allows"
+                message += f" {bound} {cap.spell(cap.hard)}, so it can never run."
+                message = context.violation(CODES[key], message, gpu_caps.set_in(key, context.effective)).message
+                return cap.largest(needed), TooManyPods(CODES[key], message)
             message += f' the quota "{cap.quota}" allows {cap.spell(cap.hard)}, so it can never run.'
             return cap.largest(needed), TooManyPods("kubernetes-quota", message)
     return None
@@ -229,18 +256,12 @@ def _stall_on_nodes(pods: Pods, caps: list[_Cap], facts: Facts) -> Finding | Non
         rooms = [(cap.hard // cap.charges[template], cap) for cap in caps if template in cap.charges]
         if template.count is None and template.rollout and rooms:
             room, cap = min(rooms, key=lambda entry: entry[0])
-            if facts.nodes is None or sum(map(_runs_on(pod), facts.nodes.values())) >= room:
+            if facts.nodes is None or sum(scheduling.selects(pod, node) for node in facts.nodes.values()) >= room:
                 return template, (
                     f"its rollouts will stall once it runs on {room} node{'s' * (room != 1)}: its pods then fill "
                     f"{cap}, and no old pod stops before a new one is ready. {template.rollout.cure}"
                 )
     return None
-
-
-def _runs_on(pod: Pod) -> Callable[[Labelled], bool]:
-    required = affinity_of(pod).node_affinity.required
-    terms = required.node_selector_terms if required else [NodeTerm()]
-    return lambda node: any(term.matches(pod.spec.node_selector, node) for term in terms)
 
 
 def _cannot_scale(counts: Mapping[Template, int], caps: list[_Cap]) -> Finding | None:

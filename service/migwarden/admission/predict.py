@@ -11,7 +11,7 @@ from migwarden import names
 from migwarden.admission import authorship, verdict
 from migwarden.admission.facts import Facts
 from migwarden.admission.review import Review
-from migwarden.admission.rules import device_claims, gpu_grants, node_pools
+from migwarden.admission.rules import device_claims, gpu_grants, mig_quotas, node_pools
 from migwarden.admission.rules.workload_rules import GpuBound
 from migwarden.kube import defaulting, refusals
 from migwarden.kube.defaulting import Document
@@ -19,6 +19,8 @@ from migwarden.kube.pod import Pod, as_pod
 from migwarden.kube.violation import Violation
 from migwarden.kube.workloads.templates import Template
 from migwarden.policy.resolver import Resolver
+
+_ABOUT_GPUS = (*gpu_grants.RULE.codes, *mig_quotas.RULE.codes, *device_claims.RULE.codes)
 
 
 @dataclass
@@ -109,7 +111,7 @@ def predict_template(
     def is_certain(violation: Violation) -> bool:
         if isinstance(violation, refusals.QuotaRefusal):
             return resolver.kind_of(violation.resource) is not None
-        return isinstance(violation, GpuBound) or violation.code in (*gpu_grants.RULE.codes, device_claims.NOT_GRANTED)
+        return isinstance(violation, GpuBound) or violation.code in _ABOUT_GPUS
 
     # A container without an image is one that the operator defines, so nothing else about it is known.
     if all(container.image for container in result.typed.spec.containers):

@@ -1,15 +1,21 @@
 """One pod under one namespace's policy: what every rule is given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from migwarden.admission import workload_types
 from migwarden.admission.facts import Facts
+from migwarden.gpus import holders
+from migwarden.gpus.holders import Holder
 from migwarden.gpus.holdings import Holdings
+from migwarden.gpus.kinds import Kind
 from migwarden.kube import totals
 from migwarden.kube.pod import Container, Pod
 from migwarden.kube.violation import Violation
 from migwarden.policy.effective import Effective
+from migwarden.policy.inheritance import Setting
 from migwarden.policy.resolver import Resolver
+from migwarden.policy.workloads import WorkloadRule
 
 
 class Context:
@@ -74,6 +80,23 @@ class Review(Context):
     def workload_type(self) -> str:
         return workload_types.type_of(self.pod, has_gpu=bool(self.gpus))
 
+    @property
+    def holder(self) -> Holder:
+        return holders.of_pod(self.pod, self.facts.namespace, self.gpus)
+
+    def asks_for(self, *kinds: Kind) -> str:
+        """Who asks for how many of them, to start a message with."""
+        asking = (own for own in self.pod.all_containers if any(kind in self.holdings.of(own) for kind in kinds))
+        askers = [f'"{container.name}"' for container in asking]
+        who = f"container {askers[0]} asks" if len(askers) == 1 else f"containers {', '.join(askers)} ask"
+        return f"{who} for {' and '.join(f'{self.gpus[kind]} x {kind}' for kind in kinds)}"
+
+    def workload_rules(self) -> Iterator[tuple[WorkloadRule, dict[str, Setting]]]:
+        """Those of the pod's type, each with the bounds that no exception lifts."""
+        for rule in self.effective.workloads[self.workload_type].rules if self.effective.workloads else ():
+            if bounds := rule.locked_bounds if self.is_lifted(rule.key) else rule.bounds:
+                yield rule, bounds
+
     def fresh_containers(self, old: Pod) -> list[Container]:
         """Those that an update adds, or gives another image."""
         before, now = ((*pod.all_containers, *pod.spec.ephemeral_containers) for pod in (old, self.pod))
@@ -83,7 +106,7 @@ class Review(Context):
     def is_lifted(self, rule: str) -> bool:
         """Whether an exception lifts this rule for this pod today."""
         for exception in self.resolver.exceptions.get(self.facts.namespace, ()):
-            in_time = exception.rule == rule and self.facts.today <= exception.until
+            in_time = exception.rule == rule and self.facts.now.date() <= exception.until
             if in_time and exception.match_labels.items() <= self.pod.metadata.labels.items():
                 return True
         return False

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from migwarden.admission.container_changes import Changes
 from migwarden.admission.patch import Edit
 from migwarden.admission.review import Context, Review, Update
 from migwarden.kube.pod import Pod
+from migwarden.kube.templated import Templated
 from migwarden.kube.violation import Violation
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
@@ -21,6 +23,10 @@ class Rule:
     mutate: Callable[[Review, Edit], None] | None = None
     # Whether it also runs on ephemeral containers that are added later, which are then `edit.containers`.
     mutates_ephemeral: bool = False
+    # Whether it runs in observe mode too, since it only records what the warnings need.
+    mutates_when_observed: bool = False
+    # A JSON Patch for a built-in workload, given that workload before an update. It runs in either mode.
+    mutate_workload: Callable[[Context, Templated, Templated | None], Iterable[dict[str, Any]]] | None = None
     # The immutable fields that `mutate` may overwrite. Where a second apply writes them back, it runs again.
     overwrites: Callable[[Pod], object] | None = None
     # Those of its changes that the API server makes too, so that they hold while the service is down.
@@ -32,6 +38,7 @@ class Rule:
     check: Callable[[Review], Iterable[Violation]] | None = None
     # Only what the update itself brings, so that a pod which outlived its grant can still finish and go.
     check_update: Callable[[Review, Update], Iterable[Violation]] | None = None
+    check_workload: Callable[[Context, Templated, Templated | None], Iterable[Violation]] | None = None
     # Given a ResourceClaim's classes and the user who makes it.
     check_claim: Callable[[Context, list[str], str], Iterable[Violation]] | None = None
     # CEL terms, of which every request that the checks deny meets one. No other request is sent for validation.

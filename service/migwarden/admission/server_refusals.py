@@ -101,14 +101,16 @@ def _sentences(said: str, *more: str) -> str:
     return " ".join(filter(None, (f"{said.rstrip('. ')}.", *dict.fromkeys(more))))
 
 
-def of_our_webhook(text: str) -> list[Violation]:
+def of_our_webhook(text: str, resolver: Resolver, facts: Facts) -> list[Violation]:
     """From its denial, which has a line for each violation."""
-    return [Violation(code, message) for code, message in _OUR_LINE.findall(text)] or [Violation(UNRECOGNISED, text)]
+    ours = [Violation(code, message) for code, message in _OUR_LINE.findall(text)] or [Violation(UNRECOGNISED, text)]
+    # The service answers for a quota that is about to refuse a GPU pod.
+    return explained(ours[0].message, resolver, facts) if ours[0].code == QUOTA else ours
 
 
-def _denied_by_webhook(found: re.Match[str], said: str, _: _Settings) -> Iterable[Violation]:
+def _denied_by_webhook(found: re.Match[str], said: str, settings: _Settings) -> Iterable[Violation]:
     if found["webhook"].endswith(".migwarden.io"):
-        return of_our_webhook(said.removeprefix(found[0]).lstrip(": "))
+        return of_our_webhook(said.removeprefix(found[0]).lstrip(": "), settings.resolver, settings.facts)
     return [Violation(OTHER_WEBHOOK, _sentences(said, "That webhook is not migwarden's."))]
 
 

@@ -12,14 +12,16 @@ from migwarden.admission.facts import Facts
 from migwarden.admission.patch import Edit
 from migwarden.admission.review import Context, Review, Update
 from migwarden.admission.rule import Rule
-from migwarden.admission.rules import API_SERVER_CHANGES, LOCKABLE, RULES
+from migwarden.admission.rules import API_SERVER_CHANGES, LOCKABLE, RULES, gpu_grants
 from migwarden.errors import printable
 from migwarden.kube import refusals
 from migwarden.kube.pod import Pod
+from migwarden.kube.templated import Templated
 from migwarden.kube.violation import Violation
 from migwarden.policy.effective import Effective
 
-_DEFAULTS = tuple(rule for rule in RULES if rule.gives_defaults)
+_UNDER_LOCKS = tuple(rule for rule in RULES if rule.gives_defaults or rule.mutates_when_observed)
+_WHEN_OBSERVED = tuple(rule for rule in RULES if rule.mutates_when_observed)
 
 
 class Mutation(msgspec.Struct, gc=False):
@@ -37,14 +39,14 @@ def mutation(review: Review, written: Written | None = None) -> Mutation:
     if not review.effective.observe:
         edit = mutate(review, written)
         return Mutation(edit.patch, edit.changes, edit.warnings)
-    edit = mutate(review, written, _DEFAULTS) if denials(review) else Edit(review)
+    edit = _while_observed(review, written)
     enforced = denials(review)
     review.facts = review.facts.once_enforced(review.effective)
     changes = mutate(review, written).changes
     refused = (*violations(review), *kubernetes_refusals(review.pod, review.facts, review.effective))
     observed = [violation for violation in refused if violation not in enforced]
     warnings = [*edit.warnings, *would_deny("this pod", observed)]
-    if review.facts.held is None:
+    if not review.facts.is_counted:
         warnings.append("migwarden could not count this namespace's GPUs, so this pod may be over the grant")
     if changes:
         warnings.append(printable(f"migwarden would change this pod: {'; '.join(changes)}"))
@@ -61,13 +63,27 @@ def denials(review: Review) -> list[Violation]:
     return violations(locked, LOCKABLE)
 
 
-def mutate(review: Review, written: Written | None = None, rules: Iterable[Rule] = RULES) -> Edit:
+def mutate(review: Review, written: Written | None = None) -> Edit:
     """Change a new pod, whatever the mode."""
     edit = Edit(review, written)
     container_changes.undo(API_SERVER_CHANGES, edit)
+    return _edited(edit, RULES)
+
+
+def _while_observed(review: Review, written: Written | None) -> Edit:
+    """A pod gets defaults only if a locked rule would deny it without them."""
+    if not denials(review):
+        return _edited(Edit(review, written), _WHEN_OBSERVED)
+    effective, review.effective = review.effective, review.effective.under_locks
+    edit = _edited(Edit(review, written), _UNDER_LOCKS)
+    review.effective = effective
+    return edit
+
+
+def _edited(edit: Edit, rules: Iterable[Rule]) -> Edit:
     for rule in rules:
         if rule.mutate:
-            rule.mutate(review, edit)
+            rule.mutate(edit.review, edit)
     edit.finish()
     return edit
 
@@ -79,13 +95,26 @@ def violations(review: Review, rules: Iterable[Rule] = RULES) -> list[Violation]
     return [violation for rule in rules if rule.check for violation in rule.check(review)]
 
 
+def over_caps(review: Review) -> list[Violation]:
+    """All that depends on which other pods there are."""
+    return violations(review, [gpu_grants.RULE])
+
+
+def workload_patch(context: Context, workload: Templated, old: Templated | None) -> list[dict[str, Any]]:
+    return [step for rule in RULES if rule.mutate_workload for step in rule.mutate_workload(context, workload, old)]
+
+
+def workload_violations(context: Context, workload: Templated, old: Templated | None) -> list[Violation]:
+    return [found for rule in RULES if rule.check_workload for found in rule.check_workload(context, workload, old)]
+
+
 def claim_violations(context: Context, classes: list[str], user: str) -> list[Violation]:
     return [violation for rule in RULES if rule.check_claim for violation in rule.check_claim(context, classes, user)]
 
 
 def kubernetes_refusals(pod: Pod, facts: Facts, effective: Effective | None) -> list[Violation]:
     """By LimitRanges and quotas, except for the GPU keys of our own quota: the grant speaks for those."""
-    granted = {kind.resource for kind in (effective and effective.gpus) or ()}
+    granted = {kind.resource for kind in (effective.gpu_quotas if effective else ())}
     by_quotas = refusals.by_quotas(pod, facts.quotas)
     return [
         *refusals.by_limit_ranges(pod, facts.limit_ranges),

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from migwarden.admission import pod_counts, resource_names, verdict
+from migwarden.admission import people, pod_counts, resource_names, verdict
 from migwarden.admission.facts import Facts
 from migwarden.admission.predict import predict, predict_template
-from migwarden.admission.rules import gpu_grants
+from migwarden.admission.rules import mig_quotas
+from migwarden.admission.tally import Tally
 from migwarden.kube.pod import Pod
 from migwarden.kube.workloads import kinds
 from migwarden.kube.workloads.fields import Field, Reading
@@ -34,8 +35,9 @@ def workload_warnings(
     templates = [each for each in kinds.read(root, (group, kind)) if each.namespace in ("", facts.namespace)]
     if not templates and kinds.BUILT_IN.get(kind) == group:
         raise ValueError("it has no pod template where its kind needs one")
+    facts = replace(facts, user=people.CONTROLLER if kinds.BUILT_IN.get(kind) == group else people.OPERATOR)
     # What the namespace uses now may be this very workload's pods, which the new ones replace.
-    empty = replace(facts, quotas=[quota.unused() for quota in facts.quotas])
+    empty = replace(facts, quotas=[quota.unused() for quota in facts.quotas], tally=Tally())
     name = root["metadata"]["name"].text or GENERATED
     warnings: list[str] = []
     admitted: dict[Template, Pod] = {}
@@ -43,7 +45,7 @@ def workload_warnings(
     for template in templates[:_MOST_TEMPLATES]:
         prediction = predict_template(template, _pod(template, name), resolver, empty, kubernetes)
         # A quota that is on its way is there by the time the controller tries again.
-        lasting = [violation for violation in prediction.violations if violation.code != gpu_grants.NOT_READY]
+        lasting = [violation for violation in prediction.violations if violation.code != mig_quotas.NOT_READY]
         which = "its pods" if lasting else "some of its pods"
         warnings += [f"{which} will be refused: {violation}" for violation in lasting or prediction.on_some_nodes]
         warnings += verdict.would_deny("its pods", prediction.observed)
@@ -64,7 +66,7 @@ def _stalls_now(pods: dict[Template, Pod], old: Field, resolver: Resolver, facts
     for before in kinds.read(old, ("apps", "Deployment")):
         if old_pods and (before.spec, before.metadata) != (template.spec, template.metadata):
             old_pod = predict(_pod(before, GENERATED), resolver, facts, kubernetes).typed
-            return pod_counts.stalls_now(template, pod, old_pod, old_pods, resolver, facts.quotas)
+            return pod_counts.stalls_now(template, pod, old_pod, old_pods, resolver, facts)
     return None
 
 

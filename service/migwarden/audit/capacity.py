@@ -1,21 +1,20 @@
 """Where a policy's quotas and grants do not match what namespaces use and nodes have."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 
 from migwarden.audit.findings import Finding
+from migwarden.audit.sharing import FULL, OBSERVED
 from migwarden.cluster.snapshot import Snapshot
-from migwarden.gpus import holdings
-from migwarden.gpus.kinds import Kind
+from migwarden.gpus import amounts, holdings
+from migwarden.gpus.amounts import SLICES
+from migwarden.gpus.kinds import Amounts, Kind
 from migwarden.kube import dra, quantity, refusals, totals
 from migwarden.kube.meta import Metadata
 from migwarden.kube.pod import Pod, Spec
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
-
-_FULL = "Nothing is evicted, but no more gets in."
-_OBSERVED = "It is in observe mode, so nothing is refused until it is enforced."
 
 
 def over_quota(snapshot: Snapshot, governed: dict[str, Effective]) -> Iterator[Finding]:
@@ -28,7 +27,7 @@ def over_quota(snapshot: Snapshot, governed: dict[str, Effective]) -> Iterator[F
             elif used > quantity.parse(hard):
                 binary = "memory" in key or "storage" in key
                 amount, excess = (quantity.spell(part, binary=binary) for part in (used, used - quantity.parse(hard)))
-                message = f"It uses {amount} of {key}, above its {hard}. {_OBSERVED if effective.observe else _FULL}"
+                message = f"It uses {amount} of {key}, above its {hard}. {OBSERVED if effective.observe else FULL}"
                 yield Finding("over-quota", message, "Namespace", "", namespace, (key,), excess, effective.observe)
     for key, count in sorted((+uncounted).items()):
         message = f"No live quota counts {key} in {count} of the namespaces, so its use is unknown."
@@ -51,22 +50,33 @@ def above_capacity(snapshot: Snapshot, resolver: Resolver, governed: dict[str, E
     def within(pools: tuple[str, ...] | None) -> Counter[Kind]:
         return holdings.of_nodes(resolver.nodes_in(pools, snapshot.nodes.values()), resolver.kind_of)
 
-    granted: Counter[Kind] = Counter()
+    # By department, since its gpuLimit bounds what its projects' grants can come to.
+    granted: dict[str | None, Counter[Kind]] = defaultdict(Counter)
+    limits: dict[str | None, Amounts] = {}
     holders: Counter[Kind] = Counter()
+    has_slices = False
     for namespace, effective in governed.items():
-        for kind, count in (+Counter(effective.gpus)).items():
-            granted[kind] += count
-            holders[kind] += 1
-            if count > (has := within(effective.node_pools)[kind]):
+        grant = effective.grant_at(snapshot.taken) or {}
+        promised = +Counter(amounts.promised(grant) | {SLICES: amounts.total_slices(grant)})
+        granted[effective.department].update(promised)
+        limits[effective.department] = effective.department_limit or {}
+        holders.update(promised.keys())
+        has_slices = has_slices or SLICES in grant
+        usable = {kind: count for kind, count in within(effective.node_pools).items() if grant.get(kind)}
+        for key, count in promised.items():
+            if key in grant and count > (has := amounts.measure(usable, key)):
                 nodes = f"its pools ({', '.join(effective.node_pools)})" if effective.node_pools else "the nodes"
-                message = f"It is granted {count} x {kind}, and {nodes} have {has}."
+                where = " in its profiles" if key == SLICES else ""
+                message = f"It is granted {amounts.spell(count, key)}, and {nodes} have {has}{where}."
                 yield Finding(
-                    "grant-above-capacity", message, "Namespace", "", namespace, (str(kind),), str(count - has)
+                    "grant-above-capacity", message, "Namespace", "", namespace, (str(key),), str(count - has)
                 )
-    for kind, count in sorted(granted.items()):
-        if holders[kind] > 1 and count > (has := within(None)[kind]):
-            message = f"{holders[kind]} namespaces are granted {count} x {kind} in all, and the nodes have {has}."
-            yield Finding("grant-above-capacity", message, subjects=(str(kind),), excess=str(count - has))
+    for key in sorted(key for key, count in holders.items() if count > 1 and (key != SLICES or has_slices)):
+        count = sum(min(own[key], limits[name].get(key, own[key])) for name, own in granted.items())
+        if count > (has := amounts.measure(within(None), key)):
+            in_all = f"{amounts.spell(count, key)} in all"
+            message = f"{holders[key]} namespaces are granted {in_all}, and the nodes have {has}."
+            yield Finding("grant-above-capacity", message, subjects=(str(key),), excess=str(count - has))
 
 
 def in_excluded(snapshot: Snapshot, resolver: Resolver) -> Iterator[Finding]:

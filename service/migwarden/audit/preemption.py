@@ -1,8 +1,9 @@
 """Running pods that the policy's classes would evict only because they have not been given their own."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import UTC, datetime
 
+from migwarden import names
 from migwarden.admission.facts import Facts, policy_classes
 from migwarden.admission.patch import Edit
 from migwarden.admission.review import Review
@@ -35,6 +36,8 @@ def at_risk(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effectiv
         for pod in pods:
             if not pod.spec.node_name or pod.metadata.deletion_timestamp or pod.spec.priority >= top.value:
                 continue
+            if pod.spec.priority_class_name == names.BORROWED_CLASS:
+                continue
             name, value = _given(pod, effective, resolver, classes) if effective else ("", 0)
             if effective and name and value > pod.spec.priority:
                 first = "Set mode: enforce for its namespace, then restart" if effective.observe else "Restart"
@@ -60,7 +63,7 @@ def _given(
     """The class that a new pod like this gets where the policy is enforced."""
     pod, facts = (
         running_pods.as_if_new(live, classes),
-        Facts(live.metadata.namespace, {}, (), (), classes, None, date.min),
+        Facts(live.metadata.namespace, {}, (), (), classes, None, datetime.now(UTC)),
     )
     review = Review(pod, effective, resolver, facts)
     priority.mutate(review, Edit(review))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from migwarden.admission.facts import Facts, policy_classes
-from migwarden.audit import capacity, drift, other_limits, preemption, running_pods, tier_labels
+from migwarden.audit import capacity, drift, other_limits, preemption, running_pods, sharing, tier_labels
 from migwarden.audit.findings import TITLES, Finding, new_or_worse
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.policy import lost_limits
@@ -40,6 +40,7 @@ def audit(snapshot: Snapshot, resolver: Resolver) -> list[Finding]:
         *_of_pods(snapshot, resolver, governed),
         *preemption.at_risk(snapshot, resolver, governed),
         *capacity.over_quota(snapshot, governed),
+        *sharing.over_caps(snapshot, resolver, governed),
         *(capacity.above_capacity(snapshot, resolver, governed) if snapshot.sees("nodes") else ()),
         *capacity.in_excluded(snapshot, resolver),
         *capacity.single_strategy(snapshot),
@@ -76,9 +77,7 @@ def _of_pods(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effecti
     for namespace, effective in governed.items():
         if pods := [pod for pod in snapshot.pods.get(namespace, ()) if not pod.metadata.deletion_timestamp]:
             quotas, limit_ranges = snapshot.quotas.get(namespace, ()), snapshot.limit_ranges.get(namespace, ())
-            live = Facts(
-                namespace, snapshot.labels(namespace), quotas, limit_ranges, classes, nodes, snapshot.taken.date()
-            )
+            live = Facts(namespace, snapshot.labels(namespace), quotas, limit_ranges, classes, nodes, snapshot.taken)
             facts = live.once_enforced(effective)
             for pod in pods:
                 yield from running_pods.judged(

@@ -10,7 +10,7 @@ from migwarden.admission import authorship, verdict
 from migwarden.admission.facts import Facts
 from migwarden.admission.patch import added_to
 from migwarden.admission.review import Review
-from migwarden.admission.rules import gpu_grants, priority
+from migwarden.admission.rules import mig_quotas, priority
 from migwarden.audit.findings import Finding
 from migwarden.kube.meta import Metadata
 from migwarden.kube.objects import LivePriorityClass
@@ -51,7 +51,7 @@ def judged(
     edit = verdict.mutate(review, authorship.everything_in(pod))
     broken: dict[tuple[str, ...], list[Violation]] = {}
     for violation in (*verdict.violations(review), *verdict.kubernetes_refusals(pod, facts, effective)):
-        if quotas_seen or violation.code != gpu_grants.NO_QUOTA:
+        if quotas_seen or violation.code != mig_quotas.NO_QUOTA:
             subjects = tuple(f"{violation.code}/{subject}" for subject in violation.subjects) or (violation.code,)
             broken.setdefault(subjects, []).append(violation)
     locked = verdict.denials(review) if broken and effective.observe else ()

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from migwarden import names
-from migwarden.admission import pod_counts, resource_names
+from migwarden.admission import people, pod_counts, resource_names
 from migwarden.admission.predict import Prediction, predict_template
 from migwarden.admission.rules.workload_rules import GpuBound
 from migwarden.admission.verdict import would_deny
@@ -134,6 +134,7 @@ class Checker:
         spec_defaults.fill(pod["spec"])
         self._apply_runtime_class(pod["spec"])
         facts = self.cluster.facts(verdict.namespace)
+        facts.user = people.SOMEBODY if manifest.has_whole_pods else people.OPERATOR
         try:
             prediction = predict_template(template, pod, self._resolver, facts, self._kubernetes)
         except ValueError as error:
@@ -189,6 +190,7 @@ class Checker:
             return verdict
         spec = {"containers": [{"name": manifest.name, "resources": {"limits": limits}}]}
         template, facts = Template(request.path, spec, is_sketch=True), self.cluster.facts(verdict.namespace)
+        facts.user = people.OPERATOR
         prediction = predict_template(template, template.pod(manifest.name, {}, spec), self._resolver, facts)
         # Workload rules depend on the pod's type and its other containers, which are not known.
         verdict.violations, observed = (

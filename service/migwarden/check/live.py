@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from migwarden import names
+from migwarden.admission import caps
 from migwarden.admission import server_refusals as codes
+from migwarden.admission.facts import Facts
 from migwarden.admission.pod_counts import TooManyPods
+from migwarden.admission.review import Review
 from migwarden.admission.rules import gpu_grants
 from migwarden.check import manifests, report, surroundings
 from migwarden.check.manifests import Manifest, value_at
@@ -17,8 +20,9 @@ from migwarden.check.surroundings import Surroundings
 from migwarden.check.verdicts import Verdict
 from migwarden.cluster.api import Admitted, Api
 from migwarden.cluster.dry_runs import DryRun, DryRuns, NoSuchKind, Refused, Undecided
+from migwarden.gpus import amounts
 from migwarden.kube import naming, quantity, refusals
-from migwarden.kube.pod import as_pod
+from migwarden.kube.pod import Pod, as_pod
 from migwarden.kube.violation import Violation
 from migwarden.policy.resolver import Resolver
 
@@ -33,7 +37,7 @@ _MISSED = {
 }
 # The part of each kind that bears on the pods of its namespace.
 _GOVERNING = {"Namespace": ("metadata", "labels"), "LimitRange": ("spec",), "ResourceQuota": ("spec",)}
-_NO_ROOM = (codes.QUOTA, gpu_grants.OVER_GRANT)
+_NO_ROOM = (codes.QUOTA, *gpu_grants.CODES.values())
 _BEYOND_THE_POLICY = (*_MISSED, codes.POD_SECURITY, codes.ADMISSION_POLICY, codes.OTHER_WEBHOOK, codes.UNRECOGNISED)
 
 
@@ -73,6 +77,7 @@ async def ask(
             return await dry_runs.of(_named(verdict.submitted), verdict.namespace)
         return None
 
+    await around.count_gpus(api, resolver)
     everything = await asyncio.gather(*(sent(*each) for each in sendable))
     judge = _Judge(resolver, around, everything, is_draft=is_draft and around.policy != resolver.digest)
     for each in everything:
@@ -286,12 +291,26 @@ class _Judge:
                 if needed := refusals.charge(pod, key):
                     needs[place := (facts.namespace, name, key)] = needed
                     left = quantity.parse(limit) - quantity.parse(quota.status.used.get(key, "0")) - self._taken[place]
-                    rooms.append((max(left, 0) // needed, key, name))
+                    rooms.append((max(left, 0) // needed, key, f'the quota "{name}"'))
+        for cap, place, needed, left in self._caps(pod, facts):
+            needs[place] = needed
+            rooms.append((max(left - self._taken[place], 0) // needed, place[2], cap))
         room, key, name = min(rooms, default=(verdict.replicas, "", ""))
         self._taken.update({place: needed * min(room, verdict.replicas) for place, needed in needs.items()})
         if room < verdict.replicas:
             pods = "no room for its pod" if verdict.replicas == 1 else f"room for {room} of its {verdict.replicas} pods"
-            yield f'unless other pods end first, the quota "{name}" has {pods}, by {key}. A dry run tries each alone.'
+            yield f"unless other pods end first, {name} has {pods}, by {key}. A dry run tries each alone."
+
+    def _caps(self, pod: Pod, facts: Facts) -> Iterator[tuple[str, tuple[str, str, str], int, int]]:
+        """Each bound that no quota states: where it is set, what it is of, the pod's need, and the room."""
+        effective = self._resolver.namespace(facts.namespace, facts.labels)
+        if effective is None or effective.observe or self._around.tally is None:
+            return
+        review = Review(pod, effective, self._resolver, facts)
+        for cap, key in caps.beyond_quotas(review.holder, effective, self._around.tally, facts.now):
+            set_in = caps.set_in(cap.key, effective)
+            place = ("" if cap.key == "gpuLimit" else facts.namespace, set_in, key.resource)
+            yield set_in, place, amounts.measure(review.gpus, key), cap.room(key)
 
 
 def _as_stored(answer: dict[str, Any], predicted_pod: dict[str, Any]) -> dict[str, Any]:

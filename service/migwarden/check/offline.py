@@ -69,7 +69,7 @@ class OfflineCluster:
                 list(self._limit_ranges[namespace].values()),
                 self._classes,
                 self.nodes or None,
-                datetime.now(UTC).date(),
+                datetime.now(UTC),
                 self.device_classes,
             )
             effective = self._resolver.namespace(namespace, facts.labels)

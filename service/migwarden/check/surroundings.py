@@ -11,9 +11,14 @@ from typing import Any
 import msgspec
 
 from migwarden import names
+from migwarden.admission import tally
 from migwarden.admission.facts import Facts
+from migwarden.admission.tally import Tally
 from migwarden.cluster.api import Api, ClusterError, path
+from migwarden.cluster.snapshot import UNFINISHED
+from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import LimitRange, Quota
+from migwarden.policy.resolver import Resolver
 
 Object = dict[str, Any]
 
@@ -36,6 +41,26 @@ class Surroundings:
     # By kind, and by the namespace that they are or are in. What RBAC forbids has no entry.
     objects: dict[tuple[str, str], list[Object]] = field(default_factory=dict)
 
+    # The GPUs in use, where a cap needs that. None until they are counted.
+    tally: Tally | None = None
+
+    async def count_gpus(self, api: Api, resolver: Resolver) -> None:
+        """In the namespaces whose ResourceQuota does not tell all, and in their departments."""
+        needed: set[str] = set()
+        for name in [name for kind, name in self.objects if kind == "Namespace"]:
+            effective = resolver.namespace(name, self.facts(name).labels)
+            if effective and effective.shares:
+                projects = resolver.policy.projects.items() if effective.department_limit else ()
+                needed |= {name, *(other for other, own in projects if own.department == effective.department)}
+        pods: list[Pod] = []
+        for name in sorted(needed):
+            try:
+                pods += (await api.list(path("pods", namespace=name), Pod, UNFINISHED))[0]
+            except ClusterError as error:
+                if error.status != HTTPStatus.FORBIDDEN:
+                    raise
+        self.tally = tally.of_pods(pods, resolver)
+
     @property
     def beside_the_policy(self) -> list[Object]:
         """All but the quotas and LimitRanges that a deploy would replace."""
@@ -53,7 +78,7 @@ class Surroundings:
         own, quotas, ranges = (self.objects.get((kind, namespace), []) for kind in ("Namespace", *_OF_A_NAMESPACE))
         labels = own[0]["metadata"].get("labels", {}) if own else {}
         typed = msgspec.convert(quotas, list[Quota]), msgspec.convert(ranges, list[LimitRange])
-        return Facts(namespace, labels, *typed, {}, None, datetime.now(UTC).date())
+        return Facts(namespace, labels, *typed, {}, None, datetime.now(UTC))
 
 
 async def read(api: Api, namespaces: Iterable[str]) -> Surroundings:

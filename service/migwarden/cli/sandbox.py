@@ -72,7 +72,7 @@ def down() -> None:
 
 @app.command()
 def demo(policy: options.Policy = None, kind: KindOption = False, kubernetes: KubernetesOption = None) -> None:
-    """Try three MIG pods in a temporary sandbox, and clean up.
+    """Try three MIG pods in a temporary sandbox, see a borrowed slice taken back, and clean up.
 
     It uses your policy if a project there has a MIG grant that the fake nodes can serve, or else an example.
     """
@@ -87,7 +87,7 @@ def demo(policy: options.Policy = None, kind: KindOption = False, kubernetes: Ku
     own = options.load(policy, warn=True).resolver if has_policy else None
     with tempfile.TemporaryDirectory(prefix="migwarden-demo-") as scratch:
         sandbox = choose_sandbox(Path(scratch), kind=kind, kubernetes=kubernetes)
-        from migwarden.sandbox.demo import plan_for, try_three_pods
+        from migwarden.sandbox.demo import SHARING_POLICY, plan_for, take_a_slice_back, try_three_pods
 
         with _alone_in(sandbox), sandbox:
             plan = plan_for(sandbox, own)
@@ -99,13 +99,20 @@ def demo(policy: options.Policy = None, kind: KindOption = False, kubernetes: Ku
                 None,
             )
             attempts = try_three_pods(sandbox, plan)
-    table = Table("pod", "asks for", "result", "why", title=f"Pods in {attempts[0].namespace}", show_lines=True)
-    table.columns[-1].overflow = "fold"
-    for attempt in attempts:
-        result = Text("scheduled", "green") if attempt.admitted else Text("refused", "red")
-        table.add_row(attempt.pod, attempt.asks, result, Text(" ".join(map(printable, attempt.detail.splitlines()))))
-    Console().print(table)
-    if not all(attempt.is_right for attempt in attempts):
+            say("Next, an example policy in which one project may borrow what another is granted.")
+            _deploy(sandbox, SHARING_POLICY, None)
+            borrowing = take_a_slice_back(sandbox, plan)
+    for title, rows in (
+        (f"Pods in {plan.project}", attempts),
+        ("vision borrows, then speech needs its slice", borrowing),
+    ):
+        table = Table("pod", "asks for", "result", "why", title=title, show_lines=True)
+        table.columns[-1].overflow = "fold"
+        for row in rows:
+            result = Text(row.result, {"scheduled": "green", "refused": "red", "evicted": "yellow"}[row.result])
+            table.add_row(row.pod, row.asks, result, Text(" ".join(map(printable, row.detail.splitlines()))))
+        Console().print(table)
+    if not all(attempt.is_right for attempt in (*attempts, *borrowing)):
         raise typer.Exit(1)
 
 

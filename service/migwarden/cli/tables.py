@@ -32,6 +32,12 @@ def of_explanation(explanation: Explanation) -> None:
         until = f"{lifted.until}{' (over)' if lifted.expired else ''}"
         exceptions.append((lifted.rule, _spelled(lifted.match_labels or "all"), until, lifted.reason))
     _section(("Exception", "Pods", "Until", "Reason"), exceptions)
+    loans: list[tuple[Cell, ...]] = []
+    for loan in explanation.loans:
+        other = f"from {loan.other or 'the budget'}" if loan.received else f"to {loan.other}"
+        days = (loan.start or "at once", loan.until + {"ended": " (over)", "running": " (running)"}.get(loan.state, ""))
+        loans.append((other, _spelled(loan.gpus), *days, loan.reason))
+    _section(("Loan", "GPUs", "Start", "Until", "Reason"), loans)
     for note in explanation.notes:
         say()
         say(note, "yellow")
@@ -55,29 +61,44 @@ def of_usage(usage: "Usage") -> None:
     if not usage.profiles:
         say("No GPU was found in a grant, a pod or a node.")
         return
+    # Columns for sharing show only where the policy has it.
+    borrows = any(own.may_borrow is not None for own in usage.namespaces)
+    lends = any(own.loaned for own in usage.namespaces)
     rows: list[tuple[Cell, ...]] = []
     for profile in usage.profiles:
-        counts = map(_count, (profile.used, profile.pending, profile.present))
+        counts = map(_count, (profile.used, profile.pending, *[profile.borrowed] * borrows, profile.present))
         rows.append((Kind(profile.resource).short_name, _count(profile.granted, profile.present), *counts))
-    table(("Profile", "Granted", "Used", "Pending", "Present"), rows, numbers=4)
+    headers = ("Granted", "Used", "Pending", *["Borrowed"] * borrows, "Present")
+    table(("Profile", *headers), rows, numbers=len(headers))
     rows = []
     for own in usage.namespaces:
         name = own.namespace if own.project else f"{own.namespace} (not a project)"
-        granted = "not set" if own.granted is None else own.granted
-        figures = (granted, _count(own.used, own.granted), _count(own.pending))
-        rows.append((name, own.department or "", Kind(own.resource).short_name, *figures))
-    _section(("Project", "Department", "Profile", "Granted", "Used", "Pending"), rows, numbers=3)
+        granted = "not set" if own.granted is None else "any" if own.any else own.granted
+        borrowed = (
+            "" if own.may_borrow is None else f"{'?' if own.borrowed is None else own.borrowed} of {own.may_borrow}"
+        )
+        figures = (granted, *[f"{own.loaned:+}" if own.loaned else ""] * lends, _count(own.used, own.granted))
+        about = (name, own.department or "", Kind(own.resource).short_name)
+        rows.append((*about, *figures, _count(own.pending), *[borrowed] * borrows))
+    headers = ("Granted", *["By loans"] * lends, "Used", "Pending", *["Borrowed"] * borrows)
+    _section(("Project", "Department", "Profile", *headers), rows, numbers=len(headers))
+    rows = [
+        (own.namespace, own.person, Kind(own.resource).short_name, own.limit, _count(own.used, own.limit))
+        for own in usage.people
+    ]
+    _section(("Project", "Person", "Profile", "Per user", "Used"), rows, numbers=2)
     rows = [
         (own.namespace, Kind(own.resource).short_name, _limited_by(other))
         for own in usage.namespaces
         for other in own.tighter_quotas
     ]
     _section(("Project", "Profile", "Limited by another ResourceQuota"), rows)
-    rows = []
+    rows, limits = [], any(total.limit is not None for total in usage.departments)
     for total in usage.departments:
-        figures = ("none" if total.budget is None else total.budget, total.granted, _count(total.used, total.budget))
-        rows.append((total.department, Kind(total.resource).short_name, *figures))
-    _section(("Department", "Profile", "Budget", "Granted", "Used"), rows, numbers=3)
+        budget, limit = ("none" if bound is None else bound for bound in (total.budget, total.limit))
+        used = _count(total.used, total.budget if total.limit is None else total.limit)
+        rows.append((total.department, Kind(total.resource).short_name, budget, total.granted, *[limit] * limits, used))
+    _section(("Department", "Profile", "Budget", "Granted", *["Limit"] * limits, "Used"), rows, numbers=3 + limits)
 
 
 def _limited_by(quota: "OtherQuota") -> Cell:

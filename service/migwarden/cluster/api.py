@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -132,13 +132,22 @@ class Api:
     ) -> tuple[list[T], str]:
         """Every item, and the version from which to watch. A failed page fails the whole list."""
         items: list[T] = []
+        version = ""
+        async for page, version in self.pages(collection, query, metadata_only=metadata_only):  # noqa: B007
+            items += (self.decoded(item, kind) for item in page)
+        return items, version
+
+    async def pages(
+        self, collection: str, query: Query | None = None, *, metadata_only: bool = False
+    ) -> AsyncIterator[tuple[Sequence[msgspec.Raw], str]]:
+        """The same a page at a time, for a list that is too long to hold."""
         page_query = {**(query or {}), "limit": _PAGE_SIZE}
         while True:
             body, _ = await self._read("GET", collection, page_query, {"Accept": _accept(metadata_only, "List")})
             page = self.decoded(body, _Page)
-            items += (self.decoded(item, kind) for item in page.items or ())
+            yield page.items or (), page.metadata.version
             if not page.metadata.next_page:
-                return items, page.metadata.version
+                return
             page_query["continue"] = page.metadata.next_page
 
     async def version(self, collection: str, query: Query) -> str:
@@ -188,7 +197,7 @@ class Api:
         return await self.send("DELETE", target, {"preconditions": {"uid": uid}})
 
     async def send(self, method: str, target: str, body: Any = None, content_type: str = _JSON) -> bytes:
-        query = {"fieldManager": f"{names.SERVICE}-service"} if method in ("POST", "PUT", "PATCH") else {}
+        query = {"fieldManager": names.FIELD_MANAGER} if method in ("POST", "PUT", "PATCH") else {}
         data = None if body is None else msgspec.json.encode(body)
         return (await self._read(method, target, query, {"Content-Type": content_type}, data))[0]
 

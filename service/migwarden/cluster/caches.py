@@ -15,6 +15,8 @@ from migwarden.kube.quotas import LimitRange, Quota
 
 # Past this age a replica is not ready: one silent connection and one fresh list should have fitted in.
 STALE_SECONDS = SILENCE_SECONDS + 20
+# It changes with every GPU pod, and has a watch of its own.
+_BUT_THE_LEDGER = f"metadata.name!={names.LEDGER_CONFIG_MAP}"
 
 
 class Caches:
@@ -25,7 +27,7 @@ class Caches:
         self.classes = Watch(api, "priorityclasses", DescribedClass)
         self.nodes = Watch(api, "nodes", Labelled)
         self.cluster_role = Watch(api, "clusterroles", Labelled, only=names.SERVICE)
-        self.config_maps = Watch(api, "configmaps", ConfigMap, namespace=names.NAMESPACE)
+        self.config_maps = Watch(api, "configmaps", ConfigMap, namespace=names.NAMESPACE, fields=_BUT_THE_LEDGER)
         self.pods = Watch(api, "pods", ReplicaPod, namespace=names.NAMESPACE)
         self.secret = Watch(api, "secrets", Secret, namespace=names.NAMESPACE, only=names.TLS_SECRET)
         self.mutating = Watch(api, "mutatingwebhookconfigurations", WholeWebhooks, only=names.SERVICE)
@@ -62,7 +64,7 @@ class Caches:
         configuration = self.validating.one
         return configuration.metadata.annotations if configuration else {}
 
-    def facts(self, namespace: Labelled) -> Facts:
+    def facts(self, namespace: Labelled, user: str) -> Facts:
         name = namespace.metadata.name
         quotas, limit_ranges = self.quotas.items.get(name), self.limit_ranges.items.get(name)
         return Facts(
@@ -72,7 +74,8 @@ class Caches:
             list(limit_ranges.values()) if limit_ranges else (),
             self.classes.items.get("", {}),
             self.nodes.items.get("", {}),
-            datetime.now(UTC).date(),
+            datetime.now(UTC),
             self.device_classes.items.get("", {}),
             self.device_classes.served,
+            user=user,
         )

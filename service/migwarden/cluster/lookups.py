@@ -9,10 +9,8 @@ from prometheus_client import Counter
 from migwarden import telemetry
 from migwarden.cluster.api import Api, ClusterError, path
 from migwarden.cluster.rate import Allowance
-from migwarden.cluster.snapshot import UNFINISHED
 from migwarden.kube import queues
 from migwarden.kube.meta import Labelled, Owner
-from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import Quota
 
 T = TypeVar("T")
@@ -59,10 +57,6 @@ class Lookups:
             quotas, _ = await api.list(path("resourcequotas", namespace=namespace), Quota)
             return quotas
 
-        async def read_pods(namespace: str) -> list[Pod]:
-            pods, _ = await api.list(path("pods", namespace=namespace), Pod, UNFINISHED)
-            return pods
-
         async def read_job(place: str) -> Labelled | None:
             namespace, _, name = place.partition("/")
             return await api.get(path("jobs", name, namespace), Labelled)
@@ -70,7 +64,6 @@ class Lookups:
         # Separate allowances, so that denied pods in one namespace cannot starve a new namespace's first pod.
         self.namespace = Lookup("namespaces", read_namespace, Allowance(per_second=10, burst=20))
         self.quotas = Lookup("resourcequotas", read_quotas, Allowance(per_second=1, burst=10))
-        self.pods = Lookup("pods", read_pods, Allowance(per_second=5, burst=50))
         self._job = Lookup("jobs", read_job, Allowance(per_second=50, burst=200))
         self._queued: dict[str, bool] = {}
 

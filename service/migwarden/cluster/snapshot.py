@@ -8,6 +8,8 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 
 from migwarden import names
+from migwarden.admission import tally
+from migwarden.admission.tally import Tally
 from migwarden.cluster import installation
 from migwarden.cluster.api import Api, ClusterError, path
 from migwarden.cluster.installation import Installation
@@ -58,6 +60,9 @@ class Snapshot:
 
     def labels(self, namespace: str) -> dict[str, str]:
         return self.namespaces[namespace].metadata.labels if namespace in self.namespaces else {}
+
+    def tally(self, resolver: Resolver) -> Tally:
+        return tally.of_pods((pod for pods in self.pods.values() for pod in pods), resolver)
 
     def other_quotas(self, namespace: str) -> list[Quota]:
         """Those that are not migwarden's."""

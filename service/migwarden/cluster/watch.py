@@ -50,13 +50,21 @@ class _EndedEarly(ClusterError):
 
 
 class Watch(Generic[T]):
-    """A cache of one kind. `only` narrows it to the object of that name.
+    """A cache of one kind. `only` narrows it to the object of that name, and `fields` by a field selector.
 
     An `optional` kind counts as empty on a cluster that does not serve its API.
     """
 
     def __init__(
-        self, api: Api, plural: str, kind: type[T], *, namespace: str = "", only: str = "", optional: bool = False
+        self,
+        api: Api,
+        plural: str,
+        kind: type[T],
+        *,
+        namespace: str = "",
+        only: str = "",
+        fields: str = "",
+        optional: bool = False,
     ) -> None:
         self.plural = plural
         # By namespace, which is "" for cluster-wide kinds, and then by name.
@@ -69,10 +77,12 @@ class Watch(Generic[T]):
         self.live = False
         # Whether the cluster had this API at the last list.
         self.served = False
+        # The newest version that the cache shows.
+        self.position = 0
         self._optional = optional
         self._api, self._kind, self._namespace, self._only = api, kind, namespace, only
         self._decoder = msgspec.json.Decoder(kind)
-        self._query = {"fieldSelector": f"metadata.name={only}"} if only else {}
+        self._query = {"fieldSelector": fields or f"metadata.name={only}"} if only or fields else {}
         self._collection = path(plural, namespace=namespace)
         self._heard = time.monotonic()
         # The version that the cache shows, or "" if it takes a list to go on.
@@ -92,8 +102,13 @@ class Watch(Generic[T]):
         found = self.items.get(namespace)
         return found.get(name) if found else None
 
+    def _kept(self, item: Any) -> T | None:
+        """What to hold of an object. A cache of a large kind may keep a part, or nothing."""
+        return item  # type: ignore[no-any-return]
+
     async def run(self) -> None:
-        failures = 0
+        """Started again after it was cancelled, it lists anew."""
+        self._version, failures = "", 0
         while True:
             started = time.monotonic()
             try:
@@ -146,10 +161,12 @@ class Watch(Generic[T]):
             await self._follow(WATCH_SECONDS)
 
     async def _list(self) -> str:
+        listed: list[T] = []
+        version = ""
         try:
-            listed, version = await self._api.list(
-                self._collection, self._kind, self._query, metadata_only=self._kind is Labelled
-            )
+            pages = self._api.pages(self._collection, self._query, metadata_only=self._kind is Labelled)
+            async for page, version in pages:  # noqa: B007
+                listed += filter(None, (self._kept(self._api.decoded(item, self._kind)) for item in page))
             self.served = True
         except ClusterError as error:
             if not (self._optional and error.status == HTTPStatus.NOT_FOUND):
@@ -160,10 +177,10 @@ class Watch(Generic[T]):
         for item in listed:
             fresh.setdefault(item.metadata.namespace, {})[item.metadata.name] = item
         before, self.items = self.items, fresh
-        self.synced, self._heard = True, time.monotonic()
+        self.synced, self._heard, self.position = True, time.monotonic(), int(version or 0)
         for item in listed if self.listeners else ():
             old = before.get(item.metadata.namespace, {}).pop(item.metadata.name, None)
-            if old is None or old.metadata.resource_version != item.metadata.resource_version:
+            if old != item:
                 self._tell(old, item)
         for gone in (item for items in before.values() for item in items.values()) if self.listeners else ():
             self._tell(gone, None)
@@ -180,6 +197,7 @@ class Watch(Generic[T]):
             self._hear(live_from)
             async for line in lines:
                 self._version = self._apply(_EVENT.decode(line))
+                self.position = int(self._version)
                 self._hear(live_from)
         # The margin is for the server's clock running faster than ours.
         if time.monotonic() - started < 0.9 * seconds:
@@ -201,11 +219,12 @@ class Watch(Generic[T]):
         namespace, name = item.metadata.namespace, item.metadata.name
         items = self.items.setdefault(namespace, {})
         old = items.pop(name, None)
-        if event.type != "DELETED":
-            items[name] = item
+        if new := None if event.type == "DELETED" else self._kept(item):
+            items[name] = new
         elif not items:
             del self.items[namespace]
-        self._tell(old, items.get(name))
+        if old or new:
+            self._tell(old, new)
         return str(item.metadata.resource_version)
 
     def _tell(self, old: T | None, new: T | None) -> None:
@@ -215,9 +234,10 @@ class Watch(Generic[T]):
 
 async def until(condition: Callable[[], object], seconds: float) -> bool:
     """Wait for the caches to show something. False if they did not in time."""
-    deadline, pause = time.monotonic() + seconds, 0.002
+    clock = asyncio.get_running_loop().time
+    deadline, pause = clock() + seconds, 0.002
     while not condition():
-        if time.monotonic() >= deadline:
+        if clock() >= deadline:
             return False
         await asyncio.sleep(pause)
         pause = min(pause * 2, 0.05)

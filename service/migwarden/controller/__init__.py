@@ -1,1 +1,1 @@
-"""What the service writes: LimitRanges and quotas, missing project namespaces, and the cleanup of failed pods."""
+"""What the service writes: quotas, LimitRanges, namespaces and classes. It also deletes failed pods and borrowers."""

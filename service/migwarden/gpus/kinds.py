@@ -29,6 +29,7 @@ _RESOURCES = (
 _SHORT_NAMES = ("gpu", "gpu.shared", "pgpu")
 _QUALIFIED = re.compile(r"(?=.{,200}$)[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*/[^\W_](?:[-\w.]{0,61}[^\W_])?", re.ASCII)
 _PROFILE = re.compile(r"\d{1,2}g\.\d{1,4}gb(?:[.+-][a-z0-9]+)*", re.ASCII)
+_SLICES = re.compile(rf"{re.escape(MIG_PREFIX)}(\d{{1,2}})g\.", re.ASCII)
 _VARIANTS = (".me.all", ".me", ".gfx", "-me")
 _SIZE = re.compile(rf"(\d+)g\.(\d+)gb(?:{'|'.join(map(re.escape, _VARIANTS))})?(?:\.shared)?")
 # Memory sizes in GB by compute slices, from NVIDIA's MIG user guide of August 2026.
@@ -55,6 +56,11 @@ class Kind(msgspec.Struct, frozen=True, order=True, cache_hash=True, gc=False):
         return self.resource.startswith(MIG_PREFIX)
 
     @property
+    def slices(self) -> int:
+        """The compute slices of one instance. Whole GPUs have none."""
+        return _slices_of(self.resource)
+
+    @property
     def device_class(self) -> str | None:
         """Where the resource stands for a DeviceClass."""
         before, _, name = self.resource.partition(dra.RESOURCE_PREFIX)
@@ -76,6 +82,12 @@ class Kind(msgspec.Struct, frozen=True, order=True, cache_hash=True, gc=False):
         """False for a profile that no card has."""
         size = _SIZE.fullmatch(self.short_name)
         return not self.is_mig or (size is not None and int(size[2]) in _KNOWN_SIZES.get(int(size[1]), ()))
+
+
+@lru_cache(maxsize=1024)
+def _slices_of(resource: str) -> int:
+    size = _SLICES.match(resource)
+    return int(size[1]) if size else 0
 
 
 WHOLE_GPU = Kind("nvidia.com/gpu")

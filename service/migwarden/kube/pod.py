@@ -84,6 +84,7 @@ class Spec(Part):
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
     dns_policy: str = ""
     dns_config: DnsConfig | None = None
     scheduler_name: str = ""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from migwarden.kube import dra, quantity, totals
 from migwarden.kube.pod import Pod
-from migwarden.kube.quotas import LimitRange, Limits, Quota
+from migwarden.kube.quotas import LimitRange, Limits, Quota, full_key, resource_of
 from migwarden.kube.violation import Violation
 
 
@@ -116,17 +116,44 @@ class QuotaRefusal(Violation):
 
 def by_quotas(pod: Pod, quotas: Iterable[Quota]) -> Iterator[QuotaRefusal]:
     """What would refuse the pod even in an empty namespace."""
-    own = pod.spec.resources
-    pod_level = own is not None and bool(own.requests or own.limits)
     for quota in quotas:
         name = quota.metadata.name
         for key, hard in quota.status.hard.items() if quota.covers(pod) else ():
-            section = "limits" if key.startswith("limits.") else "requests"
-            resource = key.removeprefix(f"{section}.")
-            for container in pod.all_containers if resource in totals.POD_LEVEL and not pod_level else ():
-                if resource not in getattr(container, section):
-                    message = f'container "{container.name}" must set {section}.{resource}'
-                    yield QuotaRefusal(f'{message}, which the quota "{name}" counts.', name, resource)
+            resource = resource_of(key)
+            for container in _without(pod, key):
+                message = f'container "{container}" must set {full_key(key)}, which the quota "{name}" counts.'
+                yield QuotaRefusal(message, name, resource)
             if (needed := charge(pod, key) or 0) > quantity.parse(hard):
                 message = f"the pod needs {_spelled(resource, needed)} of {key}, and can never fit the {hard}"
                 yield QuotaRefusal(f'{message} of the quota "{name}".', name, resource)
+
+
+def by_quotas_now(pod: Pod, quotas: Iterable[Quota]) -> Violation | None:
+    """What the API server is about to answer, in its own words, which controllers and workflow engines act on."""
+    for quota in (quota for quota in quotas if quota.covers(pod)):
+        name, hard, used = quota.metadata.name, quota.status.hard, quota.status.used
+        if unset := {key: missing for key in sorted(hard) if (missing := _without(pod, key))}:
+            listed = "; ".join(f"{key} for: {','.join(sorted(containers))}" for key, containers in unset.items())
+            return Violation("kubernetes-quota", f"failed quota: {name}: must specify {listed}")
+        charges = {key: needed for key in sorted(hard) if (needed := charge(pod, key))}
+        if unknown := [key for key in charges if key not in used]:
+            return Violation("kubernetes-quota", f"status unknown for quota: {name}, resources: {','.join(unknown)}")
+        if over := [
+            key for key, needed in charges.items() if needed + quantity.parse(used[key]) > quantity.parse(hard[key])
+        ]:
+            requested = {key: _spelled(resource_of(key), charges[key]) for key in over}
+            figures = (
+                f"{word}: {','.join(f'{key}={amounts[key]}' for key in over)}"
+                for word, amounts in (("requested", requested), ("used", used), ("limited", hard))
+            )
+            return Violation("kubernetes-quota", f"exceeded quota: {name}, {', '.join(figures)}")
+    return None
+
+
+def _without(pod: Pod, key: str) -> list[str]:
+    """The containers that do not state what a quota's key counts, and have to."""
+    own, resource = pod.spec.resources, resource_of(key)
+    if resource not in totals.POD_LEVEL or (own and (own.requests or own.limits)):
+        return []
+    section = "limits" if key.startswith("limits.") else "requests"
+    return [container.name for container in pod.all_containers if resource not in getattr(container, section)]

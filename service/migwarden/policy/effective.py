@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from migwarden import names
-from migwarden.gpus import kinds
+from migwarden.gpus import amounts, kinds
 from migwarden.kube import dra, quantity
 from migwarden.policy.inheritance import FieldPath, Settings
+from migwarden.policy.loans import LoanSide
 from migwarden.policy.workloads import TypePolicy, WorkloadRule
 
 # The scope of a value that no scope sets.
@@ -49,8 +51,12 @@ class Effective:
     # As the API server would store it: by section, then resource.
     limit_range: dict[str, dict[str, str]]
     quota: dict[str, str]
-    # None where no scope sets `gpus`.
+    # These four may have `slices`, and are None where no scope sets them. The first is without loans.
     gpus: kinds.Amounts | None
+    per_user: kinds.Amounts | None
+    borrow: kinds.Amounts | None
+    department_limit: kinds.Amounts | None
+    loans: tuple[LoanSide, ...]
     # As written.
     device_classes: dict[str, int]
     # The keys of its department's gpuBudget. None where there is no budget.
@@ -98,12 +104,32 @@ class Effective:
         return replace(self, workloads=self.locked_workloads)
 
     @property
+    def shares(self) -> bool:
+        """Whether its GPUs have any bound that a ResourceQuota cannot state."""
+        has_slices = amounts.SLICES in (self.gpus or ())
+        return bool(has_slices or self.loans or self.per_user or self.department_limit) or self.borrow is not None
+
+    def grant_at(self, moment: datetime) -> kinds.Amounts | None:
+        """`gpus`, with the loans that run then."""
+        if self.gpus is None or not self.loans:
+            return self.gpus
+        return amounts.plus(self.gpus, *(loan.change for loan in self.loans if loan.runs_at(moment)))
+
+    @property
+    def gpu_quotas(self) -> kinds.Amounts:
+        """The most of each kind that its pods could ever hold. The service enforces the rest."""
+        if self.gpus is None or not (self.loans or self.borrow):
+            return amounts.most(self.gpus or {})
+        received = amounts.plus(self.gpus, *(loan.change for loan in self.loans if loan.is_received))
+        return amounts.plus(amounts.most(received), amounts.most(self.borrow or {}))
+
+    @property
     def class_quotas(self) -> dict[str, int]:
         """The quota's counts by device class."""
         if self.gpus is None:
             return self.device_classes
         # On a DRA node, the scheduler claims a pod's nvidia.com/gpu from this class.
-        whole = self.device_classes.get(kinds.WHOLE_GPU_CLASS) or self.gpus.get(kinds.WHOLE_GPU, 0)
+        whole = self.device_classes.get(kinds.WHOLE_GPU_CLASS) or self.gpu_quotas.get(kinds.WHOLE_GPU, 0)
         return {kinds.MIG_CLASS: 0} | self.device_classes | {kinds.WHOLE_GPU_CLASS: whole}
 
     @property
@@ -117,7 +143,7 @@ class Effective:
 
     def hard(self, labels: Mapping[str, str]) -> dict[str, str]:
         """The quota's `hard`, for a namespace with these labels. No label opts out of its GPU keys."""
-        counts = {kind.quota_key: count for kind, count in (self.gpus or {}).items()}
+        counts = {kind.quota_key: count for kind, count in self.gpu_quotas.items()}
         counts |= {name + dra.QUOTA_SUFFIX: count for name, count in self.class_quotas.items()}
         general = {} if self._opts_out(labels, names.CUSTOM_QUOTA_LABEL) else self.quota
         return general | {key: quantity.spell(count * quantity.ONE) for key, count in counts.items()}

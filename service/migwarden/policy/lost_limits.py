@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from migwarden.gpus import amounts
 from migwarden.gpus.kinds import Amounts
-from migwarden.kube import quantity, quotas
+from migwarden.kube import quotas
+from migwarden.policy import workloads
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 
@@ -13,6 +15,12 @@ from migwarden.policy.resolver import Resolver
 class _Limit(NamedTuple):
     words: str
     amount: str = "0"
+    # The key of the workload rule that it belongs to, if any.
+    rule: str = ""
+
+    @property
+    def size(self) -> int:
+        return workloads.magnitude(self.rule, self.amount)
 
 
 @dataclass(frozen=True)
@@ -57,10 +65,10 @@ def _loss(old: Effective | None, new: Effective | None, after: Resolver, labels:
         if key not in kept:
             lost[key] = limit.words
         # Somebody who raises a number knows that. Somebody who removes a project may not know what replaces it.
-        elif cause and quantity.parse(kept[key].amount) > quantity.parse(limit.amount):
+        elif cause and kept[key].size > limit.size:
             lost[key] = f"{limit.words} (it becomes {kept[key].amount})"
     if cause and new and "gpus" in kept and "gpus" in had:
-        lost |= _raised_grants(old.gpus or {}, new.gpus or {})
+        lost |= _raised_grants(amounts.most(old.gpus or {}), amounts.most(new.gpus or {}))
     return Loss(cause, lost) if lost else None
 
 
@@ -106,8 +114,14 @@ def _amounts(effective: Effective, labels: Mapping[str, str]) -> Iterator[tuple[
 
 def _on_gpus(effective: Effective) -> Iterator[tuple[str, _Limit]]:
     if effective.gpus is not None:
-        grants = ", ".join(f"{count} x {kind.short_name}" for kind, count in effective.gpus.items() if count)
-        yield "gpus", _Limit(f"the limit on GPUs ({grants or 'none granted'})")
+        yield "gpus", _Limit(f"the limit on GPUs ({amounts.in_words(effective.gpus) or 'none granted'})")
+    for key, whose, cap in (
+        ("perUser", "each person's", effective.per_user),
+        ("gpuLimit", "its department's", effective.department_limit),
+    ):
+        for kind, count in (cap or {}).items():
+            words = f"{whose} cap of {amounts.in_words({kind: count}) or f'no {kind.short_name}'}"
+            yield f"{key}.{kind.short_name}", _Limit(words, str(count))
     for name, count in effective.device_classes.items():
         yield f"deviceClasses.{name}", _Limit(f"the quota of {count} {name} devices", str(count))
     if effective.node_pools:
@@ -122,10 +136,12 @@ def _workload_rules(effective: Effective) -> Iterator[tuple[str, _Limit]]:
         limits = [
             (
                 f"workloads.{kind}.rules.{rule.key}.{bound}",
-                _Limit(f"the rule {'.'.join(rule.path)}.{bound}", setting.value if bound == "max" else "0"),
+                _Limit(
+                    f"the rule {'.'.join(rule.path)}.{bound}", *((setting.value, rule.key) if bound == "max" else ())
+                ),
             )
             for rule in policy.rules
             for bound, setting in rule.bounds.items()
         ]
         # Of two maxima the lower holds, so it comes last.
-        yield from sorted(limits, key=lambda keyed: -quantity.parse(keyed[1].amount))
+        yield from sorted(limits, key=lambda keyed: -keyed[1].size)

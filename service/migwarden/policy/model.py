@@ -14,11 +14,12 @@ from migwarden.policy import values
 
 WorkloadType = Literal["interactive", "training", "distributed", "inference", "other"]
 WORKLOAD_TYPES: tuple[str, ...] = get_args(WorkloadType)
-RuleKey = Literal["cpu", "memory", "memoryLimit", "gpus", "profiles", "images", "labels"]
+RuleKey = Literal["cpu", "memory", "memoryLimit", "gpus", "profiles", "images", "labels", "runtime"]
 RULE_KEYS: tuple[str, ...] = get_args(RuleKey)
 
 Resources = dict[values.LimitResource, values.Quantity | None]
-Grants = dict[values.GpuKey, values.Count]
+Grants = dict[values.AmountKey, values.CountOrAny]
+Amount = dict[values.AmountKey, values.Count]
 # `projects:` with nothing after it is an empty section.
 _Section = BeforeValidator(lambda value: {} if value is None else value)
 _ListSection = BeforeValidator(lambda value: [] if value is None else value)
@@ -86,6 +87,11 @@ class LabelsRule(Rule):
     """Labels that the pod must have."""
 
 
+class RuntimeRule(Rule):
+    max: values.Runtime | None = None
+    """The longest activeDeadlineSeconds of a GPU pod, such as 24h. Without a default, it is the default too."""
+
+
 class Rules(Model):
     cpu: AmountRule | None = None
     memory: AmountRule | None = None
@@ -95,6 +101,7 @@ class Rules(Model):
     profiles: ProfilesRule | None = None
     images: ImagesRule | None = None
     labels: LabelsRule | None = None
+    runtime: RuntimeRule | None = None
 
 
 class Defaults(Model):
@@ -104,8 +111,10 @@ class Defaults(Model):
     memory: values.Quantity | None = None
     """The memory request."""
     memory_limit: values.Quantity | None = None
-    gpus: Grants | None = None
+    gpus: dict[values.GpuKey, values.Count] | None = None
     labels: dict[values.LabelKey, values.LabelValue | None] | None = None
+    runtime: values.Runtime | None = None
+    """How long a GPU pod may run, such as 8h. It becomes the pod's activeDeadlineSeconds."""
 
 
 class Workload(Model):
@@ -126,7 +135,14 @@ class Workloads(Model):
 class Scope(Model):
     limit_range: LimitRange | None = None
     gpus: Grants | None = None
-    """GPU grants for each namespace, such as {1g.12gb: 2}. Once set, even to {}, nothing else is allowed."""
+    """GPU grants for each namespace, such as {1g.12gb: 2}. Once set, even to {}, nothing else is allowed.
+
+    `slices` bounds the named MIG profiles together, and then a profile's count may be `any`.
+    """
+    per_user: Amount | None = None
+    """What one person may hold in one namespace. What it omits is not capped."""
+    borrow: Grants | None = None
+    """What pods of the PriorityClass gpu-borrowed may hold, beside the grant. What it omits is 0."""
     device_classes: dict[values.DeviceClass, values.Count] | None = None
     """DRA device counts by class. Where gpus is set, a claim for GPUs needs its class here."""
     device_guard: bool | None = None
@@ -177,7 +193,12 @@ class Tier(QuotaScope):
 
 class Department(QuotaScope):
     gpu_budget: dict[values.BudgetKey, values.Count] | None = None
-    """Its projects' grants, and their counts of device classes with GPUs, may not add up to more. The rest is 0."""
+    """Its projects' grants, and their counts of device classes with GPUs, may not add up to more. The rest is 0.
+
+    With `slices`, the MIG profiles that it omits are bounded by that alone.
+    """
+    gpu_limit: Amount | None = None
+    """What its projects may hold at one time. What it omits, and what is borrowed, is not capped."""
     gpu_class: None = None
     """null gives GPU pods their tier's class."""
 
@@ -221,6 +242,21 @@ class RuleException(Model):
     reason: values.Text
 
 
+class Loan(Model):
+    """Raises one project's grant for a time, and lowers another's."""
+
+    to: str
+    """The project that gets the GPUs."""
+    lender: Annotated[str | None, Field(alias="from")] = None
+    """The project that gives them. Without one, they come out of the budget of the receiver's department."""
+    gpus: Annotated[Amount, Field(min_length=1)]
+    start: values.Moment | None = None
+    """A day in UTC, or an RFC 3339 time. Without it, the loan starts at once."""
+    until: values.Moment
+    """Through this day in UTC, or up to this RFC 3339 time."""
+    reason: values.Text
+
+
 class Policy(Model):
     """A migwarden policy."""
 
@@ -231,6 +267,7 @@ class Policy(Model):
     projects: Annotated[dict[str, Annotated[Project, _Section]], _Section] = {}
     node_pools: Annotated[dict[str, NodePool], _Section] = {}
     exceptions: Annotated[list[RuleException], _ListSection] = []
+    loans: Annotated[list[Loan], Field(max_length=1000), _ListSection] = []
 
     def as_written(self) -> dict[str, Any]:
         """The policy as plain data, with only the keys that its author set."""

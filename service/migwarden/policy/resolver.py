@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import Any
 
 from migwarden import globs, names
-from migwarden.gpus import kinds
+from migwarden.gpus import amounts, kinds
 from migwarden.kube.objects import Node
-from migwarden.policy import system_namespaces, values
+from migwarden.policy import loans, system_namespaces, values
 from migwarden.policy.effective import DEFAULT, Effective, PriorityClass
 from migwarden.policy.inheritance import FieldPath, Setting, Settings, inherit, under
-from migwarden.policy.model import NodePool, Policy, RuleException
+from migwarden.policy.model import NodePool, Policy, RuleException, Scope
 from migwarden.policy.workloads import TypePolicy, by_type, under_locks
 
 # All that holds in a system namespace.
-_ON_GPUS = ("mode", "contact", "gpus", "deviceClasses", "deviceGuard", "nodePools")
+_ON_GPUS = ("mode", "contact", "gpus", "perUser", "borrow", "deviceClasses", "deviceGuard", "nodePools")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,10 @@ class Resolver:
         self.exceptions: dict[str, list[RuleException]] = {}
         for exception in policy.exceptions:
             self.exceptions.setdefault(exception.namespace, []).append(exception)
+        self._loans = loans.by_project(policy.loans)
+        self._limits = {
+            name: amounts.parse(own.gpu_limit) for name, own in policy.departments.items() if own.gpu_limit is not None
+        }
         self._layers: dict[tuple[str | None, str | None], Layer] = {}
         self._projects: dict[str, Effective] = {}
         self._tiers: dict[str | None, Effective] = {}
@@ -111,10 +115,21 @@ class Resolver:
         yield from self.label_scopes()
         yield from map(self.project, sorted(self.policy.projects))
 
+    def written_scopes(self) -> Iterator[tuple[FieldPath, Scope]]:
+        yield ("cluster",), self.policy.cluster
+        for section in ("tiers", "departments", "projects"):
+            for name, scope in getattr(self.policy, section).items():
+                yield (section, name), scope
+
+    @cached_property
+    def has_borrowing(self) -> bool:
+        return any(scope.borrow is not None for _, scope in self.written_scopes())
+
     @cached_property
     def classes(self) -> dict[str, PriorityClass]:
         """Every PriorityClass that the policy brings, the service's included."""
         found = [*self.declared_classes, *self.derived_classes, PriorityClass(names.SERVICE, names.SERVICE_PRIORITY)]
+        found += [PriorityClass(names.BORROWED_CLASS, names.BORROWED_PRIORITY, False)] if self.has_borrowing else []
         return {each.name: each for each in sorted(found, key=lambda each: each.name)}
 
     @property
@@ -160,7 +175,7 @@ class Resolver:
 
     def _effective(self, layer: Layer, project: str | None, tier: str | None, department: str | None) -> Effective:
         top = {field[0]: setting.value for field, setting in layer.settings.items() if len(field) == 1}
-        grants = kinds.parse_amounts(top["gpus"]) if "gpus" in top else None
+        grants = amounts.parse(top["gpus"]) if "gpus" in top else None
         observe = top.get("mode") == "observe"
         budget = self.policy.departments[department].gpu_budget if department in self.policy.departments else None
         gpu_class, cleanup = top.get("gpuClass"), top.get("cleanupFailedPods")
@@ -177,6 +192,10 @@ class Resolver:
             limit_range=_limit_range(under(layer.settings, "limitRange")),
             quota={key: setting.value for (key,), setting in under(layer.settings, "quota").items()},
             gpus=grants,
+            per_user=amounts.parse(top["perUser"]) if "perUser" in top else None,
+            borrow=_borrowable(amounts.parse(top["borrow"]), grants or {}) if "borrow" in top else None,
+            department_limit=self._limits.get(department or ""),
+            loans=loans.sides(project, grants or {}, self._loans[project]) if project in self._loans else (),
             device_classes=top.get("deviceClasses", {}),
             budgeted=None if budget is None else frozenset(budget),
             device_guard=top.get("deviceGuard", True),
@@ -204,6 +223,13 @@ def _narrow(wider: Layer | None, scope: Any, name: FieldPath) -> Layer:
     if ("mode",) not in settings or settings["mode",].value == "enforce":
         enforced = enforced | own
     return Layer(name, settings, locks, enforced, by_type(settings, locks), wider)
+
+
+def _borrowable(borrow: kinds.Amounts, grants: kinds.Amounts) -> kinds.Amounts:
+    """`slices` without a profile means the profiles of the grant."""
+    if amounts.SLICES not in borrow or any(kind.slices for kind in borrow):
+        return borrow
+    return {kind: amounts.ANY for kind, count in grants.items() if kind.slices and count} | borrow
 
 
 def _limit_range(settings: Settings) -> dict[str, dict[str, str]]:

@@ -2,17 +2,26 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, WithJsonSchema
 
 from migwarden import globs
-from migwarden.gpus import kinds
+from migwarden.gpus import amounts, kinds
 from migwarden.kube import dra, naming, quantity, quotas, totals
 from migwarden.names import SERVICE_PRIORITY
 from migwarden.problems import unknown
 
 _DURATION = re.compile(r"(?:(\d{1,5})d)?(?:(\d{1,6})h)?(?:(\d{1,7})m)?(?:(\d{1,9})s)?", re.ASCII)
+
+_MOMENT = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[Tt ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?P<zone>[Zz]|[+-]\d\d:\d\d)?)?", re.ASCII
+)
+_DAY = len("2030-01-31")
+_LAST_MOMENT = datetime.max.replace(tzinfo=UTC)
+# Kubernetes takes no larger activeDeadlineSeconds.
+_LONGEST_RUNTIME = 2**31 - 1
 
 _QUOTA_AMOUNTS = (
     *(prefix + name for prefix in ("requests.", "limits.", "") for name in totals.COMPUTE),
@@ -50,6 +59,53 @@ def _duration(text: str) -> str:
 
 def _gpu_key(key: str) -> str:
     kinds.parse(key)
+    return key
+
+
+def _runtime(text: str) -> str:
+    if seconds(text) > _LONGEST_RUNTIME:
+        raise ValueError(f"{text} is longer than Kubernetes allows, which is {_LONGEST_RUNTIME // 86400}d")
+    return text
+
+
+def spell_duration(total: int) -> str:
+    """In hours at most, as Kubernetes' tools do."""
+    parts = ((total // 3600, "h"), (total // 60 % 60, "m"), (total % 60, "s"))
+    return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
+
+
+def start_of(moment: str) -> datetime:
+    parsed = datetime.fromisoformat(moment.upper())
+    return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def end_of(moment: str) -> datetime:
+    """A day lasts until the next begins."""
+    start = start_of(moment)
+    return start if len(moment) > _DAY else start + min(timedelta(days=1), _LAST_MOMENT - start)
+
+
+def spell_moment(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds").removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
+
+
+def _moment(value: Any) -> str:
+    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    if (written := _MOMENT.fullmatch(text)) is None:
+        raise ValueError(f'"{text[:60]}" is not a day such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z')
+    if len(text) > _DAY and not written["zone"]:
+        raise ValueError(f"{text} has no time zone; add Z for UTC, or an offset such as +01:00")
+    try:
+        start_of(text)
+    except (ValueError, OverflowError):
+        raise ValueError(f"there is no such day or time as {text}") from None
+    return text
+
+
+def _amount_key(key: str) -> str:
+    if key.lower() in ("slice", "slices") and key != amounts.SLICES.resource:
+        raise ValueError(unknown("key", key, [amounts.SLICES.resource]))
+    amounts.parse_key(key)
     return key
 
 
@@ -119,8 +175,17 @@ def _scalar_as_text(value: Any) -> Any:
 
 Quantity = Annotated[str, BeforeValidator(_quantity), WithJsonSchema({"type": ["string", "number"]})]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
+_COUNT = TypeAdapter[int](Count)
+CountOrAny = Annotated[
+    int | Literal["any"],
+    # A plain union would report each wrong value twice.
+    PlainValidator(lambda value: value if value == "any" else _COUNT.validate_python(value)),
+    WithJsonSchema({"anyOf": [_COUNT.json_schema(), {"const": "any"}]}),
+]
 Priority = Annotated[int, Field(ge=-(2**31), lt=SERVICE_PRIORITY)]
 Duration = Annotated[str, AfterValidator(_duration)]
+Runtime = Annotated[str, AfterValidator(_runtime)]
+Moment = Annotated[str, BeforeValidator(_moment)]
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
 NamespaceName = Annotated[str, AfterValidator(naming.namespace_name)]
 NamespaceGlob = Annotated[str, AfterValidator(_or_glob(naming.namespace_name))]
@@ -135,6 +200,7 @@ LabelValue = Annotated[
     WithJsonSchema({"type": ["string", "number", "boolean"]}),
 ]
 GpuKey = Annotated[str, AfterValidator(_gpu_key)]
+AmountKey = Annotated[str, AfterValidator(_amount_key)]
 BudgetKey = Annotated[str, AfterValidator(_budget_key)]
 Profile = Annotated[Text, AfterValidator(_profile)]
 LimitResource = Annotated[str, AfterValidator(_limit_resource)]

@@ -8,9 +8,7 @@ from typing import Any
 from migwarden.kube import quantity
 from migwarden.policy.inheritance import FieldPath, Setting, Settings, under
 from migwarden.policy.model import RULE_KEYS, WORKLOAD_TYPES
-from migwarden.policy.values import profile_pattern
-
-AMOUNT_KEYS = ("cpu", "memory", "memoryLimit", "gpus")
+from migwarden.policy.values import profile_pattern, seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +28,7 @@ class WorkloadRule:
     @property
     def spares_plain_pods(self) -> bool:
         """Whether no pod without a GPU can break it."""
-        return self.key == "profiles" or (self.key == "gpus" and "required" not in self.bounds)
+        return self.key in ("profiles", "runtime") or (self.key == "gpus" and "required" not in self.bounds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,19 +75,25 @@ def under_locks(types: dict[str, TypePolicy], locks: dict[FieldPath, Settings]) 
     """Only the locked rules, each as it stood at its lock. Empty if there are none."""
     bounds = {path: found for path, settings in locks.items() if (found := bounds_of(settings, path))}
     rules = [WorkloadRule(path[1], path[3], found, found) for path, found in bounds.items()]
-    return {
-        kind: replace(policy, rules=tuple(rule for rule in rules if rule.type in ("all", kind)))
-        for kind, policy in (types.items() if rules else ())
-    }
+    locked = {}
+    for kind, policy in types.items() if rules else ():
+        own = tuple(rule for rule in rules if rule.type in ("all", kind))
+        # A time limit stops the pod, so only a lock on it may give one.
+        is_timed = any(rule.key == "runtime" for rule in own)
+        defaults = {key: default for key, default in policy.defaults.items() if is_timed or key != "runtime"}
+        locked[kind] = replace(policy, defaults=defaults, rules=own)
+    return locked
 
 
 def defaults_of(settings: Settings, kind: str) -> Settings:
     return under(settings, "workloads", "all", "defaults") | under(settings, "workloads", kind, "defaults")
 
 
-def default_amount(default: Any) -> int:
-    """In thousandths, whether the default is a quantity or a map of GPUs."""
-    return sum(default.values()) * quantity.ONE if isinstance(default, dict) else quantity.parse(default)
+def magnitude(key: str, value: Any) -> int:
+    """Of a default or a bound, in thousandths, whether it is a quantity, a duration or a map of GPUs."""
+    if key == "runtime":
+        return seconds(value) * quantity.ONE
+    return sum(value.values()) * quantity.ONE if isinstance(value, dict) else quantity.parse(value)
 
 
 def patterns(key: str, options: list[str]) -> tuple[str, ...]:
@@ -106,7 +110,7 @@ def loosened(rule: FieldPath, locked: Settings, now: Settings) -> Iterator[str]:
         elif name == "fixed":
             for affected in WORKLOAD_TYPES if kind == "all" else (kind,):
                 before, after = (defaults_of(settings, affected).get((key,)) for settings in (locked, now))
-                if before and (not after or default_amount(before.value) != default_amount(after.value)):
+                if before and (not after or magnitude(key, before.value) != magnitude(key, after.value)):
                     yield name
                     break
 
@@ -116,7 +120,7 @@ def _as_tight(key: str, name: str, old: Any, new: Any) -> bool:
         case "min":
             return quantity.parse(new) >= quantity.parse(old)
         case "max":
-            return quantity.parse(new) <= quantity.parse(old)
+            return magnitude(key, new) <= magnitude(key, old)
         case "step":
             return quantity.parse(old) == 0 or quantity.parse(new) % quantity.parse(old) == 0
         case "options":

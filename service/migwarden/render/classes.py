@@ -8,6 +8,8 @@ from migwarden.render.objects import Object, Stage, make, staged
 def priority_classes(resolver: Resolver) -> dict[str, Object]:
     """By name. The service's own class is among them."""
     descriptions = {names.SERVICE: "The migwarden admission service"}
+    if resolver.has_borrowing:
+        descriptions[names.BORROWED_CLASS] = "Pods that borrow a GPU, and are evicted when its owner needs it"
     for name, tier in resolver.policy.tiers.items():
         descriptions[names.tier_class(name)] = tier.description or f"Pods of tier {name}"
     descriptions |= dict.fromkeys((derived.name for derived in resolver.derived_classes), "Pods that must not preempt")

@@ -6,6 +6,7 @@ without a closer look, and within them the terms together stay under that.
 
 from collections.abc import Iterable, Sequence
 
+from migwarden import names
 from migwarden.admission import cel, workload_types
 from migwarden.admission.rules import LOCKABLE, RULES
 from migwarden.policy.effective import Effective
@@ -33,7 +34,8 @@ _UNCHANGED = f"{cel.containers('oldObject', *_CONTAINERS)}.exists(o, o.name == c
 # Updates that may be a manifest applied again, or that add an ephemeral container.
 CHANGED_SPEC = _differs(
     *(f"spec.?{field}" for field in ("containers", *_CONTAINERS, "resources", "priorityClassName")),
-    *(f"spec.?{field}" for field in ("affinity", "tolerations", "dnsConfig")),
+    *(f"spec.?{field}" for field in ("affinity", "tolerations", "dnsConfig", "terminationGracePeriodSeconds")),
+    f"metadata.?annotations[?'{names.PERSON_ANNOTATION}']",
 )
 # What observe mode warns about.
 JUDGED_UPDATE = " || ".join(
@@ -45,19 +47,20 @@ JUDGED_UPDATE = " || ".join(
         *(term for rule in RULES for term in rule.further_updates),
     ]
 )
-_GPU_POD_OF_A_TYPE = {cel.of_type(name, cel.NEW_GPU_POD) for name in WORKLOAD_TYPES}
+_SOME_GPU_PODS = {cel.NEW_BORROWER, *(cel.of_type(name, cel.NEW_GPU_POD) for name in WORKLOAD_TYPES)}
 
 
 def condition(effective: Effective, resolver: Resolver) -> Condition:
     rules, enforced = (LOCKABLE, effective.under_locks) if effective.observe else (RULES, effective)
     terms = frozenset(term for rule in rules if rule.could_deny for term in rule.could_deny(enforced, resolver))
-    return terms - _GPU_POD_OF_A_TYPE if cel.NEW_GPU_POD in terms else terms
+    return terms - _SOME_GPU_PODS if cel.NEW_GPU_POD in terms else terms
 
 
 def expression(parts: Sequence[tuple[str, Condition]], resolver: Resolver) -> str:
     """Each part is terms, and a test of the namespace for which they count. An empty test is for all."""
     about_claims = {term for _, terms in parts for term in terms if isinstance(term, cel.ClaimTerm)}
-    of_pods = _any_of((test, terms - about_claims) for test, terms in parts)
+    about_workloads = workload_terms(terms for _, terms in parts)
+    of_pods = _any_of((test, terms - about_claims - about_workloads) for test, terms in parts)
     variables = {
         "podType": workload_types.CEL,
         "hasGpu": f"cs.exists(c, {cel.holds_gpu('c', resolver)})",
@@ -69,7 +72,21 @@ def expression(parts: Sequence[tuple[str, Condition]], resolver: Resolver) -> st
     of_pods = f"[{cel.containers('object', *_CONTAINERS)}].exists(cs, {_is_large(resolver)} ||\n{of_pods})"
     judged = f"{cel.CREATE} || {_differs('spec', 'metadata.?labels', 'metadata.?annotations')}"
     of_claims = _any_of((test, terms & about_claims) for test, terms in parts)
+    if about_workloads:
+        of_workloads = _any_of((test, terms & about_workloads) for test, terms in parts)
+        of_claims = f"(request.kind.kind == 'ResourceClaim' ? {of_claims} :\n{of_workloads})"
     return f"!({_IS_POD}) ? {of_claims} :\n({judged}) && {of_pods}"
+
+
+def workload_terms(conditions: Iterable[Condition]) -> set[str]:
+    return {term for terms in conditions for term in terms if isinstance(term, cel.WorkloadTerm)}
+
+
+def changed_workloads(resolver: Resolver) -> str | None:
+    """For the workloads that a rule may change in some scope. None if there are none."""
+    rules = [rule.could_deny for rule in RULES if rule.mutate_workload and rule.could_deny]
+    terms = workload_terms(frozenset(terms(scope, resolver)) for scope in resolver.all_scopes() for terms in rules)
+    return _any_of([("", frozenset(terms))]) if terms else None
 
 
 def _any_of(parts: Iterable[tuple[str, Condition]]) -> str:

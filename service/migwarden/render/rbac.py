@@ -20,7 +20,7 @@ def rbac(resolver: Resolver) -> list[Object]:
         _rule("", ["namespaces"], [*_READ, "create"]),
         _rule("", limits, [*_READ, "create"]),
         _rule("", limits, ["patch", "delete"]) | {"resourceNames": list(names.QUOTA_NAMES)},
-        _rule("", ["nodes"], ["list", "watch"]),
+        _rule("", ["nodes", "pods"], _READ),
         _rule("", ["events"], ["create"]),
         _rule("scheduling.k8s.io", ["priorityclasses"], ["list", "watch", "create", "patch", "delete"]),
         _rule(names.ADMISSION_GROUP, configurations, [*_READ, "patch"], names.SERVICE),
@@ -28,16 +28,16 @@ def rbac(resolver: Resolver) -> list[Object]:
         _rule(names.DRA_GROUP, ["deviceclasses"], ["list", "watch"]),
         _rule(_RBAC, ["clusterroles"], ["list", "watch"], names.SERVICE),
     ]
-    if cleans_up := any(scope.cleanup_after_seconds and not scope.observe for scope in resolver.all_scopes()):
-        cluster_rules.append(_rule("", ["pods"], ["list", "delete"]))
-    elif any(scope.observe and any((scope.gpus or {}).values()) for scope in resolver.all_scopes()):
-        cluster_rules.append(_rule("", ["pods"], ["list"]))
+    cleans_up = any(scope.cleanup_after_seconds and not scope.observe for scope in resolver.all_scopes())
+    if cleans_up or resolver.has_borrowing:
+        cluster_rules.append(_rule("", ["pods"], ["delete"]))
     if cleans_up or any(scope.gives_gpus for scope in resolver.all_scopes()):
         cluster_rules.append(_rule("batch", ["jobs"], ["get"]))
     own_rules = [
         _rule("", ["secrets"], ["create"]),
         _rule("", ["secrets"], [*_READ, "update"], names.TLS_SECRET),
         _rule("", ["configmaps"], [*_READ, "create", "patch", "delete"]),
+        _rule("", ["configmaps"], ["update"], names.LEDGER_CONFIG_MAP),
         _rule("", ["pods"], ["list", "watch", "patch"]),
         # Replicas of 0.1.0 watch it until an upgrade has replaced them.
         _rule("apps", ["deployments"], ["list", "watch"], names.SERVICE),

@@ -98,7 +98,7 @@ class ServiceOptions:
 def check_image(image: object) -> str:
     if not isinstance(image, str) or not image or " " in image or not image.isprintable():
         raise UserError(
-            "`image` must name the service's image, such as registry.example/migwarden:0.2.0. "
+            "`image` must name the service's image, such as registry.example/migwarden:0.3.0. "
             "`migwarden image` builds one."
         )
     return image

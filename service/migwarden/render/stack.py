@@ -1,6 +1,12 @@
 """Everything that a deploy consists of, in order."""
 
+from collections.abc import Callable
+
 from migwarden import names
+from migwarden.gpus import amounts
+from migwarden.gpus.kinds import Amounts
+from migwarden.policy import values
+from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 from migwarden.render import classes, deploys, monitoring, rbac, service, webhook_configurations
 from migwarden.render.namespace_objects import namespace_objects
@@ -37,10 +43,44 @@ def project_objects(resolver: Resolver) -> list[Object]:
 
 def outputs(resolver: Resolver) -> dict[str, object]:
     """What a deploy tells the rest of a Pulumi stack or Terraform configuration."""
-    grants = ((name, resolver.project(name).gpus) for name in sorted(resolver.policy.projects))
+    projects = {name: resolver.project(name) for name in sorted(resolver.policy.projects)}
+
+    def by_project(amount_of: Callable[[Effective], Amounts | None]) -> dict[str, dict[str, int]]:
+        found = ((name, amount_of(project)) for name, project in projects.items())
+        return {name: _counts(amount) for name, amount in found if amount is not None}
+
+    limits = ((name, own.gpu_limit) for name, own in sorted(resolver.policy.departments.items()))
+    loans = [
+        {"to": loan.to, "from": loan.lender or "", "gpus": _counts(amounts.parse(loan.gpus))}
+        | {"start": loan.start or "", "until": loan.until, "reason": loan.reason}
+        for loan in resolver.policy.loans
+    ]
     return {
         "tier_classes": {tier: names.tier_class(tier) for tier in sorted(resolver.policy.tiers)},
         "priority_classes": {name: declared.value for name, declared in resolver.classes.items()},
-        "grants": {name: {str(kind): n for kind, n in gpus.items()} for name, gpus in grants if gpus is not None},
+        "grants": by_project(lambda project: project.gpus),
+        "per_user": by_project(lambda project: project.per_user),
+        "borrow": by_project(lambda project: project.borrow),
+        "gpu_limits": {name: _counts(amounts.parse(limit)) for name, limit in limits if limit is not None},
+        "loans": loans,
+        "runtimes": {name: runtimes for name, project in projects.items() if (runtimes := _runtimes(project))},
         "policy_digest": resolver.digest,
     }
+
+
+def _counts(amount: Amounts) -> dict[str, int]:
+    """`any` becomes as many as the slices hold, so that every value is a number."""
+    most = amounts.most(amount)
+    return {key.resource: most[key] if count == amounts.ANY else count for key, count in amount.items()}
+
+
+def _runtimes(project: Effective) -> dict[str, int]:
+    """By workload type, the activeDeadlineSeconds of a GPU pod that sets none."""
+    limits = {
+        kind: [
+            *filter(None, [own.defaults.get("runtime")]),
+            *(rule.bounds["max"] for rule in own.rules if rule.key == "runtime"),
+        ]
+        for kind, own in project.workloads.items()
+    }
+    return {kind: min(values.seconds(limit.value) for limit in own) for kind, own in limits.items() if own}

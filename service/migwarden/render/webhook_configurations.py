@@ -3,10 +3,11 @@
 A deploy holds them without webhooks. The service writes those, each with a path and a caBundle.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from migwarden import names
 from migwarden.admission import cel
+from migwarden.kube import templated
 from migwarden.kube.workloads.kinds import WARNED_OF
 from migwarden.policy import system_namespaces
 from migwarden.policy.effective import Effective
@@ -54,12 +55,14 @@ def configurations(resolver: Resolver) -> list[Object]:
         changes, needed = [rule("", ["pods", "pods/ephemeralcontainers"], "UPDATE")], conditions.CHANGED_SPEC
     updates = _webhook(resolver, "updates.migwarden.io", everywhere, changes, needed)
     mutate = [webhook | {"reinvocationPolicy": "IfNeeded"} for webhook in (pods, updates)]
-    workloads = [rule(group, resources, "CREATE", "UPDATE") for group, resources in WARNED_OF.items()]
+    if changed := conditions.changed_workloads(resolver):
+        templates = _webhook(resolver, "templates.migwarden.io", everywhere, _writes(templated.RESOURCES), changed)
+        mutate.append(templates | {"reinvocationPolicy": "IfNeeded"})
+    workloads = _writes(WARNED_OF)
     validate = [_webhook(resolver, WORKLOADS_WEBHOOK, everywhere, workloads, _WRITTEN_BY_HAND), *_validating(resolver)]
-    return [
-        staged(configuration, Stage.REGISTRATIONS) | {"webhooks": webhooks}
-        for configuration, webhooks in zip(empty(), (mutate, validate), strict=True)
-    ]
+    mutating, validating = (staged(configuration, Stage.REGISTRATIONS) for configuration in empty())
+    annotate(validating, {names.LEDGER_ANNOTATION: names.LEDGER_CONFIG_MAP})
+    return [mutating | {"webhooks": mutate}, validating | {"webhooks": validate}]
 
 
 def governed(resolver: Resolver) -> list[Object]:
@@ -143,6 +146,7 @@ def _failing_closed(
     resolver: Resolver, name: str, selector: list[Object], parts: list[tuple[str, Condition]]
 ) -> Object:
     rules = [rule("", ["pods"], "CREATE"), rule("", _POD_UPDATES, "UPDATE"), _claims()]
+    rules += _writes(templated.RESOURCES) if conditions.workload_terms(terms for _, terms in parts) else []
     webhook = _webhook(resolver, f"{name}.migwarden.io", selector, rules, conditions.expression(parts, resolver))
     return webhook | {"failurePolicy": "Fail", "timeoutSeconds": _CLOSED_TIMEOUT_SECONDS}
 
@@ -161,6 +165,10 @@ def _webhook(resolver: Resolver, name: str, selector: list[Object], rules: list[
         "rules": rules,
     }
     return webhook | ({"matchConditions": found} if (found := match_conditions(resolver, needed)) else {})
+
+
+def _writes(resources: Mapping[str, list[str]]) -> list[Object]:
+    return [rule(group, own, "CREATE", "UPDATE") for group, own in resources.items()]
 
 
 def _claims() -> Object:

@@ -114,12 +114,10 @@ def _denial(workload: _Object, events: list[Event], resolver: Resolver, seen: Sn
     # Times are in whole seconds. Within one, the controller's Event is the later.
     latest = max(events, key=lambda event: (event.last_seen or seen.taken, event.reason in _OF_CONTROLLERS))
     name = workload.namespace
-    if latest.reason in _OF_THE_SERVICE:
-        violations = server_refusals.of_our_webhook(latest.message)
-    else:
-        quotas, limit_ranges = seen.quotas.get(name, ()), seen.limit_ranges.get(name, ())
-        facts = Facts(name, seen.labels(name), quotas, limit_ranges, seen.classes, None, seen.taken.date())
-        violations = server_refusals.explained(latest.message, resolver, facts)
+    quotas, limit_ranges = seen.quotas.get(name, ()), seen.limit_ranges.get(name, ())
+    facts = Facts(name, seen.labels(name), quotas, limit_ranges, seen.classes, None, seen.taken)
+    read = server_refusals.of_our_webhook if latest.reason in _OF_THE_SERVICE else server_refusals.explained
+    violations = read(latest.message, resolver, facts)
     # The service and the controller each record the same refusal.
     count = max(_times(events, _OF_THE_SERVICE), _times(events, _OF_CONTROLLERS))
     return Denial(latest.last_seen or seen.taken, name, workload.kind, workload.name, count, violations)

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, Literal
 
 from migwarden import names
-from migwarden.gpus import kinds
+from migwarden.gpus import amounts, kinds
 from migwarden.kube import naming
 from migwarden.policy.effective import DEFAULT, Effective
+from migwarden.policy.loans import LoanSide
 from migwarden.policy.model import Scope
 from migwarden.policy.resolver import Resolver
 
-_FIRST = ("mode", "contact", "priorityClass", "gpuClass", "gpus")
+_FIRST = ("mode", "contact", "priorityClass", "gpuClass", "gpus", "gpuLimit", "perUser", "borrow")
 _ORDER = [*_FIRST, "quota", *(field.alias for field in Scope.model_fields.values())]
 
 
@@ -35,6 +36,19 @@ class Lifted:
 
 
 @dataclass(frozen=True)
+class Loaned:
+    received: bool
+    # The project on the other side. None for the department's budget.
+    other: str | None
+    # These three as written.
+    gpus: dict[str, int]
+    start: str | None
+    until: str
+    reason: str
+    state: Literal["coming", "running", "ended"]
+
+
+@dataclass(frozen=True)
 class Explanation:
     namespace: str
     excluded: bool
@@ -44,6 +58,7 @@ class Explanation:
     values: list[Value] = field(default_factory=list)
     exceptions: list[Lifted] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    loans: list[Loaned] = field(default_factory=list)
 
 
 def explain(resolver: Resolver, namespace: str, labels: Mapping[str, str] | None = None) -> Explanation:
@@ -53,28 +68,53 @@ def explain(resolver: Resolver, namespace: str, labels: Mapping[str, str] | None
     effective = resolver.namespace(namespace, labels)
     if effective is None:
         return Explanation(namespace, excluded=True, notes=["It is excluded, so the policy does not apply to it."])
-    today = datetime.now(UTC).date()
+    now = datetime.now(UTC)
     return Explanation(
         namespace,
         excluded=False,
         project=effective.project is not None,
         tier=effective.tier,
         department=effective.department,
-        values=sorted(_values(effective, labels), key=lambda value: (_ORDER.index(value.key.split(".")[0]), value.key)),
+        values=sorted(
+            _values(resolver, effective, labels), key=lambda value: (_ORDER.index(value.key.split(".")[0]), value.key)
+        ),
         exceptions=[
-            Lifted(written.rule, dict(written.match_labels), written.until, written.reason, written.until < today)
+            Lifted(written.rule, dict(written.match_labels), written.until, written.reason, written.until < now.date())
             for written in resolver.exceptions.get(namespace, ())
         ],
-        notes=list(_notes(resolver, effective, labels)),
+        notes=[*_notes(resolver, effective, labels), *_on_sharing(effective, now)],
+        loans=[_loaned(loan, now) for loan in effective.loans],
     )
 
 
-def _values(effective: Effective, labels: Mapping[str, str]) -> Iterator[Value]:
+def _loaned(loan: LoanSide, now: datetime) -> Loaned:
+    written = loan.written
+    state: Literal["coming", "running", "ended"] = (
+        "running" if loan.runs_at(now) else "coming" if now < loan.start else "ended"
+    )
+    other = written.lender if loan.is_received else written.to
+    return Loaned(loan.is_received, other, written.gpus, written.start, written.until, written.reason, state)
+
+
+def _on_sharing(effective: Effective, now: datetime) -> Iterator[str]:
+    if (grant := effective.grant_at(now)) != effective.gpus:
+        yield f"With the loans that run now, it is granted {amounts.in_words(grant or {}) or 'no GPU'}."
+    if borrowable := amounts.in_words(effective.borrow or {}):
+        yield (
+            f"Pods with priorityClassName: {names.BORROWED_CLASS} may hold {borrowable} beside the grant. "
+            "They are evicted when a pod with a grant needs their GPU."
+        )
+
+
+def _values(resolver: Resolver, effective: Effective, labels: Mapping[str, str]) -> Iterator[Value]:
     limits, hard = effective.limits(labels), effective.hard(labels)
     for path, setting in effective.settings.items():
         opted_out = (path[0] == "limitRange" and not limits) or (path[0] == "quota" and path[1] not in hard)
         if not opted_out and (path[0], path[2:3], path[4:]) != ("workloads", ("rules",), ("locked",)):
             yield Value(".".join(path), setting.value, ".".join(setting.scope), path[:4] in effective.locks)
+    if effective.department and effective.department_limit is not None:
+        written = resolver.policy.departments[effective.department].gpu_limit
+        yield Value("gpuLimit", written, f"departments.{effective.department}")
     if tier := effective.given_class(gpu=False):
         described = {"name": tier.name, "priority": tier.value, "preempts": tier.preempts}
         yield Value("priorityClass", described, f"tiers.{effective.tier}")

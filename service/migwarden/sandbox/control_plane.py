@@ -99,6 +99,8 @@ def command(program: str, folder: Folder) -> list[str]:
             # Fake nodes send no heartbeats.
             "controllers": "*,-node-lifecycle-controller",
             "service-account-private-key-file": key,
+            # As in any cluster, since the service tells a controller's pods from a person's by their creator.
+            "use-service-account-credentials": "true",
             "root-ca-file": authority,
             "flex-volume-plugin-dir": state / "volume-plugins",
         },

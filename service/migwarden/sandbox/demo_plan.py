@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from migwarden.admission.facts import Facts, policy_classes
 from migwarden.admission.predict import predict
 from migwarden.errors import UserError
-from migwarden.gpus import holdings
+from migwarden.gpus import amounts, holdings
 from migwarden.gpus.kinds import Kind
 from migwarden.kube import totals
 from migwarden.kube.objects import Node
@@ -80,7 +80,10 @@ def _profiles(resolver: Resolver, nodes: list[Node]) -> list[Kind]:
 
 
 def _plans(resolver: Resolver, project: str, nodes: list[Node], note: str) -> Iterator[Plan]:
-    grants, profiles = resolver.project(project).gpus or {}, _profiles(resolver, nodes)
+    grants, profiles = (
+        amounts.most(resolver.project(project).grant_at(datetime.now(UTC)) or {}),
+        _profiles(resolver, nodes),
+    )
     if ungranted := next((kind for kind in profiles if not grants.get(kind)), None):
         for kind in profiles:
             if grants.get(kind) and _would_run(resolver, project, kind, nodes):
@@ -89,7 +92,7 @@ def _plans(resolver: Resolver, project: str, nodes: list[Node], note: str) -> It
 
 def _would_run(resolver: Resolver, project: str, kind: Kind, nodes: list[Node]) -> bool:
     effective = resolver.project(project)
-    facts = Facts(project, {}, (), (), policy_classes(resolver), None, datetime.now(UTC).date())
+    facts = Facts(project, {}, (), (), policy_classes(resolver), None, datetime.now(UTC))
     prediction = predict(pod_asking(project, "granted", kind, 1), resolver, facts.once_enforced(effective))
     pod, needs = as_pod(prediction.pod), (*totals.COMPUTE, kind.resource)
     return not (prediction.violations or prediction.observed) and any(

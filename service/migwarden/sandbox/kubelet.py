@@ -63,6 +63,28 @@ def _running(pod: Object, *, ready: bool, restarts: int = 0) -> Object:
     }
 
 
+def _fail(api: Client, pod: Object, **why: str) -> None:
+    """Its containers end as on SIGKILL."""
+    now = _now()
+    ended = {"ready": False, "started": False, "state": {"terminated": {"exitCode": 137, "finishedAt": now}}}
+    containers = [status | ended for status in pod["status"].get("containerStatuses", ())]
+    conditions = [
+        condition | {"status": "False", "lastTransitionTime": now} if condition["type"].endswith("Ready") else condition
+        for condition in pod["status"].get("conditions", ())
+    ]
+    status = {"phase": "Failed", "containerStatuses": containers, "conditions": conditions, **why}
+    # The version makes this lose to whoever has just written another status.
+    patch = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
+    api.patch(pod, patch, subresource="status")
+
+
+def _deadline(pod: Object) -> float | None:
+    seconds, status = pod["spec"].get("activeDeadlineSeconds"), pod["status"]
+    if seconds is None or status["phase"] != "Running" or "startTime" not in status:
+        return None
+    return datetime.datetime.fromisoformat(status["startTime"]).timestamp() + int(seconds)
+
+
 def _finish_deletion(api: Client, pod: Object) -> None:
     metadata = pod["metadata"]
     options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
@@ -155,8 +177,19 @@ class Kubelet:
         self._api = Client(folder.kubeconfig)
         self._replicas: dict[str, Replica] = {}
         self._numbers = itertools.cycle(range(1, 255))
+        # By UID, the running pods that have an activeDeadlineSeconds, each with its end.
+        self._timed: dict[str, tuple[float, Object]] = {}
+
+    def _stop_overdue(self) -> None:
+        while True:
+            time.sleep(0.5)
+            for deadline, pod in list(self._timed.values()):
+                if deadline <= time.time():
+                    with suppress(ApiError):
+                        _fail(self._api, pod, reason="DeadlineExceeded", message="The pod ran past its deadline.")
 
     def run(self) -> None:
+        threading.Thread(target=self._stop_overdue, daemon=True).start()
         while True:
             try:
                 self._follow(self._catch_up())
@@ -168,6 +201,7 @@ class Kubelet:
         listed = self._api.request("GET", BOUND_PODS).check()
         for uid in self._replicas.keys() - {pod["metadata"]["uid"] for pod in listed["items"]}:
             self._replicas.pop(uid).deleted.set()
+        self._timed.clear()
         for pod in listed["items"]:
             self._handle({"kind": "Pod"} | pod, gone=False)
         return str(listed["metadata"]["resourceVersion"])
@@ -187,6 +221,9 @@ class Kubelet:
         is_ours = metadata["namespace"] == names.NAMESPACE and (
             metadata.get("labels", {}).get("app.kubernetes.io/name") == names.SERVICE
         )
+        self._timed.pop(metadata["uid"], None)
+        if not ending and (deadline := _deadline(pod)):
+            self._timed[metadata["uid"]] = deadline, pod
         if replica := self._replicas.get(metadata["uid"]):
             if ending:
                 replica.deleted.set()
@@ -194,7 +231,11 @@ class Kubelet:
                 del self._replicas[metadata["uid"]]
         elif ending:
             if not gone and metadata.get("deletionGracePeriodSeconds"):
-                _finish_deletion(self._api, pod)
+                if metadata.get("finalizers") and pod["status"]["phase"] == "Running":
+                    # A Job waits to see how its evicted pod ended. This write brings the pod back here.
+                    _fail(self._api, pod)
+                else:
+                    _finish_deletion(self._api, pod)
         elif is_ours:
             replica = Replica(self._api, self._folder, self._processes, pod, next(self._numbers))
             self._replicas[metadata["uid"]] = replica

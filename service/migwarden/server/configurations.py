@@ -25,7 +25,6 @@ from migwarden.server.certificates import Certificates
 
 # A failed call shows its URL to the tenant, and not every failure is one that we see.
 _PATH_SECONDS = 3600
-_OWN_MANAGER = f"{names.SERVICE}-service"
 
 
 class Configurations:
@@ -142,7 +141,7 @@ def _released(live: WholeWebhooks) -> list[Object] | None:
     """The managedFields, if they have to change so that no other apply owns what the service writes."""
     managers, is_changed = msgspec.json.decode(live.metadata.managed_fields), False
     for manager in managers:
-        if manager.get("manager") != _OWN_MANAGER and manager.get("operation") == "Apply":
+        if manager.get("manager") != names.FIELD_MANAGER and manager.get("operation") == "Apply":
             fields = manager.get("fieldsV1", {})
             annotations = fields.get("f:metadata", {}).get("f:annotations", {})
             taken = [

@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from prometheus_client import Counter
 
-from migwarden import names, telemetry
+from migwarden import telemetry
 from migwarden.cluster import events
 from migwarden.cluster.api import Api
 from migwarden.cluster.rate import Allowance
 from migwarden.controller.gate import Gate
-from migwarden.kube.dra import Claim
-from migwarden.kube.pod import Pod
 from migwarden.kube.violation import Violation
 from migwarden.server.protocol import Request
 
@@ -24,18 +23,17 @@ class Denials:
         self._allowance = Allowance(per_second=1, burst=25)
         self._sending: set[asyncio.Task[None]] = set()
 
-    def record(
-        self, request: Request[Pod] | Request[Claim], violations: Sequence[Violation], *, enforced: bool
-    ) -> None:
+    def record(self, request: Request[Any], violations: Sequence[Violation], *, enforced: bool) -> None:
         for violation in violations:
             _VIOLATIONS.labels(violation.code, "enforce" if enforced else "observe").inc()
-        metadata, is_pod = request.object.metadata, isinstance(request.object, Pod)
+        metadata, kind = request.object.metadata, request.kind
+        noun = {"Pod": "Pod", "ResourceClaim": "Claim"}.get(kind.kind, "Workload")
         name, lines = metadata.name or metadata.generate_name, [str(violation) for violation in violations]
         telemetry.log(
             "info",
             "denied" if enforced else "would deny",
             namespace=request.namespace,
-            **{"pod" if is_pod else "claim": name},
+            **{noun.lower(): name},
             operation=request.operation,
             user=request.user,
             dryRun=request.dry_run,
@@ -44,8 +42,8 @@ class Denials:
         )
         if enforced and not request.dry_run and self._allowance.take() and self._gate.is_open:
             about = {"kind": request.kind.kind, "name": name, "namespace": request.namespace}
-            about |= {} if is_pod else {"apiVersion": f"{names.DRA_GROUP}/v1"}
-            reason = "PodDenied" if is_pod else "ClaimDenied"
+            about |= {"apiVersion": f"{kind.group}/v1"} if kind.group else {}
+            reason = f"{noun}Denied"
             # A controller tries again under a new name each time. Its owner is what those denials have in common.
             owners = [
                 {

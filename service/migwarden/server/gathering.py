@@ -1,36 +1,37 @@
 """Gather the facts for a review. All reading and waiting happens here, before any rule runs.
 
-An allowed pod costs no read from the API server, other than of its Job. In observe mode, a pod with a granted GPU
-costs a list of its namespace's pods.
+An allowed pod costs no read from the API server, other than of its Job.
 """
 
 import time
 
 from migwarden.admission.facts import Facts
-from migwarden.admission.quota_counts import Standing, counts
+from migwarden.admission.quota_counts import Standing, standings
 from migwarden.admission.review import Context, Review
 from migwarden.cluster.caches import Caches
 from migwarden.cluster.lookups import Lookups
 from migwarden.cluster.watch import until
-from migwarden.gpus import holdings, kinds
-from migwarden.kube import queues
+from migwarden.gpus import kinds
+from migwarden.kube import queues, refusals
 from migwarden.kube.dra import Claim
+from migwarden.kube.violation import Violation
+from migwarden.ledger.ledger import Ledger
 
 # How long a review waits for a new namespace, quota or DeviceClass to show up.
 _PATIENCE_SECONDS = 2.0
 
 
 class Gatherer:
-    def __init__(self, caches: Caches, lookups: Lookups) -> None:
-        self._caches, self._lookups = caches, lookups
+    def __init__(self, caches: Caches, lookups: Lookups, ledger: Ledger) -> None:
+        self._caches, self._lookups, self._ledger = caches, lookups, ledger
 
-    async def facts(self, name: str) -> Facts | None:
+    async def facts(self, name: str, user: str) -> Facts | None:
         """None if the namespace cannot be seen."""
         namespace = self._caches.namespaces.get(name) or await self._lookups.namespace(name)
         if namespace is None:
             await until(lambda: self._caches.namespaces.get(name), _PATIENCE_SECONDS)
             namespace = self._caches.namespaces.get(name)
-        return self._caches.facts(namespace) if namespace else None
+        return self._caches.facts(namespace, user) if namespace else None
 
     async def add_queue(self, review: Review) -> None:
         """Whether the pod's Job is in a queue, if that would keep the pod from a default GPU."""
@@ -38,12 +39,9 @@ class Gatherer:
         if job and review.effective.gives_gpus and not queues.is_queued(review.pod):
             review.facts.job_has_queue = await self._lookups.job_has_queue(review.facts.namespace, job)
 
-    async def add_holdings(self, review: Review) -> None:
-        """For observe mode. A quota could count for us, but even a huge one refuses pods on a write conflict."""
-        grants = review.effective.gpus or {}
-        if any(count <= grants.get(kind, 0) for kind, count in review.gpus.items()):
-            pods = await self._lookups.pods(review.facts.namespace)
-            review.facts.held = None if pods is None else holdings.of_pods(pods, review.resolver.kind_of)
+    async def add_tally(self, facts: Facts) -> None:
+        facts.is_counted = await self._ledger.catch_up()
+        facts.tally = self._ledger.tally
 
     async def add_device_classes(self, context: Context, claim: Claim) -> None:
         """A class may have been applied together with the claim."""
@@ -55,9 +53,9 @@ class Gatherer:
             context.facts.device_classes = watch.items.get("", {})
 
     async def refresh_quotas(self, review: Review) -> bool:
-        """Get newer quotas where the cached ones have no room for the pod. False if all that we have may be stale."""
-        watch, facts, standings = self._caches.quotas, review.facts, _standings(review)
-        if Standing.NOT_GRANTED in standings or (watch.live and standings <= {Standing.FITS}):
+        """Get newer quotas where a MIG profile needs one and the cache has none. False if they may be stale."""
+        watch, facts, found = self._caches.quotas, review.facts, _standings(review)
+        if not found or (watch.live and found == {Standing.COUNTED}):
             return True
         deadline = time.monotonic() + _PATIENCE_SECONDS
         read = await self._lookups.quotas(facts.namespace)
@@ -65,8 +63,8 @@ class Gatherer:
         are_current = read is not None or watch.live
 
         def is_decided() -> bool:
-            standings = _standings(review)
-            return bool(standings - {Standing.FITS, Standing.AWAITED}) or (are_current and standings <= {Standing.FITS})
+            found = _standings(review)
+            return Standing.UNCOUNTED in found or (are_current and found == {Standing.COUNTED})
 
         def follow_cache() -> bool:
             nonlocal are_current
@@ -82,6 +80,14 @@ class Gatherer:
             await until(follow_cache, deadline - time.monotonic())
         return are_current
 
+    async def quota_refusal(self, review: Review) -> Violation | None:
+        """What a ResourceQuota is about to say to this pod. Its reservation would hold GPUs for nothing."""
+        refusal = refusals.by_quotas_now(review.pod, review.facts.quotas)
+        # The cache may lack a deletion or a raise of a moment ago.
+        if refusal and (read := await self._lookups.quotas(review.facts.namespace)) is not None:
+            return refusals.by_quotas_now(review.pod, read)
+        return refusal
+
 
 def _standings(review: Review) -> set[Standing]:
-    return {count.standing for count in counts(review)}
+    return set(standings(review).values())

@@ -1,16 +1,19 @@
 """From a review's bytes to its answer: decode, gather facts, run the rules once, record what they deny."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from migwarden.admission import verdict
+from migwarden.admission import caps, verdict
 from migwarden.admission.facts import Facts
 from migwarden.admission.review import Context, Review, Update
 from migwarden.admission.workload_warnings import workload_warnings
 from migwarden.cluster.policies import Policies
 from migwarden.cluster.watch import until
-from migwarden.kube.dra import Claim
+from migwarden.kube.pod import Pod
+from migwarden.kube.templated import Templated
 from migwarden.kube.violation import Violation
+from migwarden.ledger.ledger import UNSURE, Ledger
 from migwarden.policy.resolver import Resolver
 from migwarden.server import protocol, switching
 from migwarden.server.denials import Denials
@@ -26,23 +29,26 @@ _LAG_SECONDS = 1
 class Handlers:
     """Each handler raises ValueError for a review that is malformed."""
 
-    def __init__(self, gather: Gatherer, policies: Policies, denials: Denials, kubernetes: int) -> None:
+    def __init__(self, gather: Gatherer, ledger: Ledger, policies: Policies, denials: Denials, kubernetes: int) -> None:
         """`kubernetes` is the cluster's minor version."""
         self._gather, self._policies, self._denials, self._kubernetes = gather, policies, denials, kubernetes
+        self._ledger = ledger
 
     async def mutate(self, body: bytes) -> Response:
         """It gives the warnings of observe mode too, since this is the webhook that can refuse nothing."""
-        request = protocol.pod_or_claim_request(body)
-        facts = await self._gather.facts(request.namespace)
+        request = protocol.typed_request(body)
+        facts = await self._gather.facts(request.namespace, request.user)
         review = _review(request, facts, self._policies.in_force) if facts else None
         if isinstance(review, Review):
             if not (review.gpus or review.update) and review.pod.metadata.owner_references:
                 await self._gather.add_queue(review)
             if review.gpus and review.effective.observe and not review.update:
-                await self._gather.add_holdings(review)
+                await self._gather.add_tally(review.facts)
             mutation = verdict.mutation(review)
             if not review.update:
                 mutation.patch = switching.signed(review, mutation, self._policies)
+        elif review and isinstance(request.object, Templated):
+            mutation = verdict.Mutation(verdict.workload_patch(review, request.object, request.old_object))
         elif review and review.effective.observe:
             observed = verdict.claim_violations(review, request.object.classes, request.user)
             mutation = verdict.Mutation(warnings=verdict.would_deny("this claim", observed), observed=observed)
@@ -53,8 +59,8 @@ class Handlers:
         return allow(request.uid, mutation.warnings, mutation.patch)
 
     async def validate(self, body: bytes, *, for_projects: bool = False) -> Response:
-        request = protocol.pod_or_claim_request(body)
-        facts = await self._gather.facts(request.namespace)
+        request = protocol.typed_request(body)
+        facts = await self._gather.facts(request.namespace, request.user)
         if facts is None:
             self._denials.record(request, [_BEHIND], enforced=True)
             return deny(request.uid, [_BEHIND])
@@ -72,13 +78,32 @@ class Handlers:
 
     async def _violations(self, request: Request[Any], review: Context | None) -> list[Violation]:
         if isinstance(review, Review):
-            needs_quotas = review.gpus and not (review.update or review.effective.observe)
-            are_current = not needs_quotas or await self._gather.refresh_quotas(review)
-            return verdict.denials(review) or ([] if are_current else [_BEHIND])
+            if review.gpus and not (review.update or review.effective.observe):
+                return await self._of_gpu_pod(request, review)
+            return verdict.denials(review)
         if review is None or review.effective.observe:
             return []
+        if isinstance(request.object, Templated):
+            return verdict.workload_violations(review, request.object, request.old_object)
         await self._gather.add_device_classes(review, request.object)
         return verdict.claim_violations(review, request.object.classes, request.user)
+
+    async def _of_gpu_pod(self, request: Request[Pod], review: Review) -> list[Violation]:
+        holder, facts = review.holder, review.facts
+        has_quotas = await self._gather.refresh_quotas(review)
+        if is_capped := caps.is_capped(holder, review.effective, facts.now):
+            await self._gather.add_tally(review.facts)
+        if violations := verdict.denials(review):
+            return violations
+        if not (has_quotas and facts.is_counted):
+            return [UNSURE if has_quotas else _BEHIND]
+        if request.dry_run or not is_capped:
+            return []
+        if refusal := await self._gather.quota_refusal(review):
+            return [refusal]
+        if not (uid := review.pod.metadata.uid):
+            raise ValueError("the pod has no UID")
+        return await self._ledger.reserve(uid, holder, partial(verdict.over_caps, review))
 
     async def _during_a_change(self, body: bytes, review: Review, violations: list[Violation]) -> list[Violation]:
         """The violations of a new pod under the policy that mutated it."""
@@ -93,7 +118,7 @@ class Handlers:
             resolver = policies.previous
         else:
             return [_CHANGING]
-        request = protocol.pod_or_claim_request(body)
+        request = protocol.typed_request(body)
         return await self._violations(request, _review(request, facts, resolver)) if resolver else violations
 
     async def validate_project(self, body: bytes) -> Response:
@@ -105,10 +130,12 @@ class Handlers:
         if request.kind.kind in ("Pod", "ResourceClaim"):
             # Whichever path a webhook has been given, no pod gets past for it.
             return await self.validate(body)
-        resolver, facts = self._policies.in_force, await self._gather.facts(request.namespace)
+        resolver, facts = self._policies.in_force, await self._gather.facts(request.namespace, request.user)
         if facts is None or resolver.is_excluded(request.namespace):
             return allow(request.uid)
         kind = request.kind
+        # A warning is not worth waiting for an exact count.
+        facts.tally = self._ledger.tally
         warnings = workload_warnings(
             request.object, kind.group, kind.kind, resolver, facts, self._kubernetes, request.old_object
         )
@@ -116,10 +143,10 @@ class Handlers:
 
 
 def _review(request: Request[Any], facts: Facts, resolver: Resolver) -> Context | None:
-    """A Review for a pod, and only its Context for a claim. None where the namespace is excluded."""
+    """A Review for a pod, and only its Context for another kind. None where the namespace is excluded."""
     if (effective := resolver.namespace(facts.namespace, facts.labels)) is None:
         return None
-    if isinstance(request.object, Claim):
+    if not isinstance(request.object, Pod):
         return Context(effective, resolver, facts)
     old = None if request.operation == "CREATE" else request.old_object
     return Review(request.object, effective, resolver, facts, old and Update(old, request.sub_resource))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import FastAPI
@@ -12,9 +13,13 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from migwarden import __version__
+from migwarden.admission import caps
 from migwarden.cluster.caches import Caches
 from migwarden.cluster.policies import Policies
-from migwarden.kube import quantity, totals
+from migwarden.gpus import amounts
+from migwarden.gpus.amounts import SLICES
+from migwarden.gpus.kinds import Kind
+from migwarden.ledger.ledger import Ledger
 from migwarden.server.certificates import Certificates
 
 
@@ -23,6 +28,7 @@ class Health(Collector):
     caches: Caches
     certificates: Certificates
     policies: Policies | None = None
+    ledger: Ledger | None = None
     # What the replica is busy with, until it serves and once it stops.
     phase: str | None = "starting"
 
@@ -35,6 +41,8 @@ class Health(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("migwarden_ready", "Whether this replica is ready.", value=self.obstacle is None)
         ages = {(watch.plural,): watch.age for watch in self.caches.all}
+        if ledger := self.ledger:
+            ages |= {("gpu-pods",): ledger.pods.age, ("ledger",): ledger.store.watch.age}
         yield _gauge("cache_age_seconds", "Time since a cache was last known to be current.", ["kind"], ages)
         if serving := self.certificates.serving:
             expiry: dict[tuple[str, ...], float] = {(): serving.expires.timestamp()}
@@ -42,22 +50,36 @@ class Health(Collector):
         if self.policies:
             info = {(__version__, self.policies.digest): 1}
             yield _gauge("info", "The release, and the policy in force.", ["version", "policy"], info)
-            yield from self._gpus(self.policies)
+        if self.policies and ledger:
+            yield from self._gpus(self.policies, ledger)
+            reserved = {(): len(ledger.store.book.reservations) if ledger.store.book else 0}
+            yield _gauge("ledger_reservations", "Pods that were admitted, and have not been seen yet.", [], reserved)
+            lost = {(): ledger.store.book is None or bool(ledger.store.book.loss)}
+            yield _gauge("ledger_lost", "Whether GPU pods are refused because the ledger is being rebuilt.", [], lost)
 
-    def _gpus(self, policies: Policies) -> Iterator[GaugeMetricFamily]:
+    def _gpus(self, policies: Policies, ledger: Ledger) -> Iterator[GaugeMetricFamily]:
         """Summed over namespaces, so that the policy bounds the labels."""
-        granted: Counter[tuple[str]] = Counter()
-        used: Counter[tuple[str]] = Counter()
+        granted, used, borrowed = Counter[Kind](), Counter[Kind](), Counter[Kind]()
+        now, tally, slices = datetime.now(UTC), ledger.tally, 0
         for name, namespace in self.caches.namespaces.items.get("", {}).items():
             effective = policies.in_force.namespace(name, namespace.metadata.labels)
-            if effective and effective.gpus and not effective.observe:
-                quota = self.caches.quotas.get(effective.object_name, name)
-                in_use = quota.status.used if quota else {}
-                for kind, count in effective.gpus.items():
-                    granted[kind.resource,] += count
-                    used[kind.resource,] += totals.amount(in_use, kind.quota_key) // quantity.ONE
-        yield _gauge("gpus_granted", "GPUs that the policy grants.", ["resource"], granted)
-        yield _gauge("gpus_used", "Granted GPUs that pods hold.", ["resource"], used)
+            if effective is None or effective.observe:
+                continue
+            if grant := effective.grant_at(now):
+                slices += amounts.total_slices(grant)
+                granted.update(amounts.promised(grant))
+                in_use = caps.against_grant(name, effective, tally)
+                used.update({kind: in_use.get(kind, 0) for kind in grant if kind != SLICES})
+            in_use = tally.in_namespace(name, borrowers=True)
+            borrowed.update({kind: in_use.get(kind, 0) for kind in effective.borrow or () if kind != SLICES})
+        for word, text, counts, in_slices in (
+            ("granted", "{} that the policy grants now.", granted, slices),
+            ("used", "Granted {} that pods hold.", used, amounts.measure(used, SLICES)),
+            ("borrowed", "{} that pods have borrowed.", borrowed, amounts.measure(borrowed, SLICES)),
+        ):
+            by_resource = {(kind.resource,): count for kind, count in counts.items()}
+            yield _gauge(f"gpus_{word}", text.format("GPUs"), ["resource"], by_resource)
+            yield _gauge(f"slices_{word}", text.format("MIG compute slices"), [], {(): in_slices})
 
 
 def _gauge(name: str, text: str, labels: list[str], samples: Mapping[Any, float]) -> GaugeMetricFamily:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 
 from migwarden.errors import printable
+from migwarden.kube import templated
 from migwarden.kube.dra import Claim
 from migwarden.kube.meta import Part
 from migwarden.kube.pod import Pod
@@ -63,22 +64,25 @@ class Response(Part, omit_defaults=True):
 
 
 _POD_REVIEW = msgspec.json.Decoder(_Review[Pod])
-_CLAIM_REVIEW = msgspec.json.Decoder(_Review[Claim])
+_OTHER_REVIEWS: dict[str, msgspec.json.Decoder[_Review[Any]]] = {
+    "ResourceClaim": msgspec.json.Decoder(_Review[Claim]),
+    **dict.fromkeys(templated.KINDS, msgspec.json.Decoder(_Review[templated.Templated])),
+}
 _ANY_REVIEW = msgspec.json.Decoder(_Review[dict[str, Any]])
 _encode = msgspec.json.Encoder().encode
 
 
-def pod_or_claim_request(body: bytes) -> Request[Any]:
-    """Raises ValueError."""
+def typed_request(body: bytes) -> Request[Any]:
+    """For a pod, a claim or a built-in workload. Raises ValueError."""
     try:
         request = _POD_REVIEW.decode(body).request
     except msgspec.ValidationError:
         # Reading the kind first would slow every pod.
-        if any_request(body).kind.kind == "ResourceClaim":
-            return _CLAIM_REVIEW.decode(body).request
+        if decoder := _OTHER_REVIEWS.get(any_request(body).kind.kind):
+            return decoder.decode(body).request
         raise
     if request.kind.kind != "Pod":
-        raise ValueError("this route reviews pods and claims only")
+        raise ValueError("this route reviews pods, claims and built-in workloads only")
     if request.operation == "UPDATE" and request.old_object is None:
         raise ValueError("an update needs its oldObject")
     return request

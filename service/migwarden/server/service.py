@@ -18,7 +18,9 @@ from migwarden.cluster.watch import until
 from migwarden.controller.admission_policy import AdmissionPolicy
 from migwarden.controller.cleanup import Cleanup
 from migwarden.controller.gate import Gate
+from migwarden.controller.reclaiming import Reclaiming
 from migwarden.errors import UserError
+from migwarden.ledger.ledger import Ledger
 from migwarden.policy.resolver import Resolver
 from migwarden.server.admission_app import admission_app
 from migwarden.server.certificates import Certificates
@@ -42,7 +44,7 @@ class Settings:
     config_map: str
     # The policy to judge by while the cluster has none.
     fallback: Resolver | None
-    # The name of this replica's pod. Outside one, it writes nothing but its certificate.
+    # The name of this replica's pod. Outside one, it writes nothing but its certificate and the ledger.
     pod: str
     kubeconfig: Path | None
     context: str | None
@@ -102,16 +104,24 @@ class _Replica:
         self._gate = gate = Gate(caches, policies, settings.pod)
         await policies.refresh()
         rollout = Rollout(api, caches, policies, gate, certificates, settings.config_map)
-        self._start(self._readers, policies.run())
+        ledger = Ledger(api, lambda: policies.in_force, lambda: names.LEDGER_ANNOTATION in caches.registered)
+        self._health.ledger = ledger
+        # The ledger outlasts the other writers, since reviews need it to the end.
+        self._start(self._readers, policies.run(), ledger.run())
         self._start(self._writers, certificates.run(), rollout.speak_for_replica(), rollout.run())
         self._start(self._writers, rollout.controller.run(), Cleanup(api, caches, gate).run())
-        self._start(self._writers, AdmissionPolicy(api, caches, gate).run())
+        self._start(
+            self._writers, AdmissionPolicy(api, caches, gate).run(), Reclaiming(api, caches, gate, ledger).run()
+        )
         await until(lambda: policies.can_judge, math.inf)
         self._health.phase = "waiting for a certificate"
         await until(lambda: certificates.serving, math.inf)
+        self._health.phase = "counting GPU pods"
+        await until(lambda: ledger.has_pods, math.inf)
         self._health.phase = "preparing namespaces and the webhook configurations"
-        await until(lambda: rollout.is_prepared, _PREPARING_SECONDS)
-        handlers = Handlers(Gatherer(caches, Lookups(api)), policies, Denials(api, gate), await _minor_version(api))
+        await until(lambda: rollout.is_prepared and ledger.store.book, _PREPARING_SECONDS)
+        gatherer = Gatherer(caches, Lookups(api), ledger)
+        handlers = Handlers(gatherer, ledger, policies, Denials(api, gate), await _minor_version(api))
         settle_memory()
         app = admission_app(handlers, Paths(caches), gate)
         # Bound only now, so that no review can reach a replica that is not ready.

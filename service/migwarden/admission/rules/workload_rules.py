@@ -23,19 +23,19 @@ class GpuBound(Violation):
 
 
 def check(review: Review) -> Iterator[Violation]:
-    for rule, bounds in _in_force(review):
+    for rule, bounds in review.workload_rules():
         if rule.key == "images":
             yield from _images(review, rule, bounds, review.pod.all_containers)
         elif rule.key == "profiles":
             yield from _profiles(review, rule, bounds)
         elif rule.key == "labels":
             yield from _labels(review, rule, bounds)
-        else:
+        elif rule.key in _NOUNS:
             yield from _amount(review, rule, bounds)
 
 
 def check_update(review: Review, update: Update) -> Iterator[Violation]:
-    rules, old = list(_in_force(review)), update.old
+    rules, old = list(review.workload_rules()), update.old
     for rule, bounds in rules if update.subresource == "resize" else ():
         if rule.key in ("cpu", "memory", "memoryLimit"):
             yield from _resize(review, rule, bounds, pod_total(old, rule.key))
@@ -54,12 +54,6 @@ def _resize(review: Review, rule: WorkloadRule, bounds: Bounds, before: int | No
     if before != (after := review.total(rule.key)):
         spared = "min" if after is None or (before is not None and after > before) else "max"
         yield from _amount(review, rule, {name: bound for name, bound in bounds.items() if name != spared})
-
-
-def _in_force(review: Review) -> Iterator[tuple[WorkloadRule, Bounds]]:
-    for rule in review.effective.workloads[review.workload_type].rules if review.effective.workloads else ():
-        if bounds := rule.locked_bounds if review.is_lifted(rule.key) else rule.bounds:
-            yield rule, bounds
 
 
 def _violation(
@@ -104,8 +98,8 @@ def _unmet(review: Review, rule: WorkloadRule, name: str, bound: Setting, total:
         case "step" if total and total % quantity.parse(bound.value):
             return f"a multiple of {bound.value}"
         case "fixed":
-            default = workloads.default_amount(
-                review.effective.workloads[review.workload_type].defaults[rule.key].value
+            default = workloads.magnitude(
+                rule.key, review.effective.workloads[review.workload_type].defaults[rule.key].value
             )
             if total != default:
                 return f"exactly {quantity.spell_resource(rule.key, default)}"
@@ -150,7 +144,9 @@ def _labels(review: Review, rule: WorkloadRule, bounds: Bounds) -> Iterator[Viol
 
 
 def could_deny(effective: Effective, resolver: Resolver) -> Iterator[str]:
-    return (cel.of_type(rule.type, term) for rule in effective.rules for term in _rule_terms(rule))
+    return (
+        cel.of_type(rule.type, term) for rule in effective.rules if rule.key != "runtime" for term in _rule_terms(rule)
+    )
 
 
 def _rule_terms(rule: WorkloadRule) -> Iterator[str]:

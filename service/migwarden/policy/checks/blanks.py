@@ -13,6 +13,8 @@ _SCOPES = ("tiers", "departments", "projects")
 _ALWAYS = {
     "gpus": "write {} to grant no GPU, or null to lift the grants",
     "gpuBudget": "write {} for a budget of nothing, or null for no budget",
+    "gpuLimit": "give it amounts, or write null for no limit",
+    "perUser": "give it amounts, or write null for no cap",
     "nodePools": "list its pools, or write null for any node",
     "tier": "name a tier, or write null for none",
     "defaultTier": "name a tier, or write null for none",
@@ -43,6 +45,10 @@ def _advice(path: KeyPath, resolver: Resolver) -> str | None:
     match path:
         case ("exceptions", _, "matchLabels"):
             return "list the labels, or write {} or null for all pods of the namespace"
+        case ("loans", _, "from"):
+            return "name the lender, or write null to take the GPUs from the department's budget"
+        case ("loans", _, "start"):
+            return "give it a day, or write null to start at once"
         case ("nodePools", _, "tolerations", _, "key" | "effect"):
             return "give it a value, or write null to tolerate any"
         case ("cluster", *field):
@@ -66,6 +72,8 @@ def _in_scope(field: tuple[str, ...], wider: list[Layer]) -> str | None:
     inherited = any(under(layer.settings, *field) for layer in wider)
     if field == ("deviceClasses",):
         return _CLASSES if inherited else None
+    if field[2:] == ("defaults", "runtime"):
+        return _VALUE
     if not field or field[0] not in _DEPTHS or field[2:3] == ("defaults",):
         return None
     if len(field) == _DEPTHS[field[0]]:

@@ -1,6 +1,7 @@
 """Checks on the policy after inheritance: values that cannot hold together."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 
 from migwarden import globs
@@ -79,7 +80,7 @@ def _beside_grants(effective: Effective, resolver: Resolver) -> Iterator[Problem
             name, home = (kind.device_class, "deviceClasses") if kind.device_class else (kind.resource, "gpus")
             message = f'{kind} is a GPU, so it needs a grant; move it from `quota` to `{home}`, as "{name}: {amount}"'
             yield _conflict(message, (("quota", key), effective.settings["quota", key]), grants)
-    if effective.class_quotas[kinds.WHOLE_GPU_CLASS] < effective.gpus.get(kinds.WHOLE_GPU, 0):
+    if effective.class_quotas[kinds.WHOLE_GPU_CLASS] < effective.gpu_quotas.get(kinds.WHOLE_GPU, 0):
         message = "on DRA nodes, pods that ask for nvidia.com/gpu count here too, so not all of their grant can run"
         place = effective.settings["deviceClasses",].place(("deviceClasses", kinds.WHOLE_GPU_CLASS))
         yield Problem(message, place, "warning")
@@ -106,7 +107,7 @@ def _default_gpus(effective: Effective) -> Iterator[Problem]:
         if "gpus" in policy.defaults and effective.gpus is not None:
             field, default = _default_field(effective, kind, "gpus")
             for gpu, count in kinds.parse_amounts(default.value).items():
-                if count > effective.gpus.get(gpu, 0):
+                if count > effective.gpu_quotas.get(gpu, 0):
                     message = f"this default of {count} x {gpu} is more than is granted, so its pods are refused"
                     grant = effective.settings["gpus",].place(("gpus",))
                     yield Problem(message, default.place(field), "warning", other=grant)
@@ -114,7 +115,7 @@ def _default_gpus(effective: Effective) -> Iterator[Problem]:
 
 def _defaults_within_limit_range(effective: Effective) -> Iterator[Problem]:
     for kind, policy in effective.workloads.items():
-        for key in policy.defaults.keys() - {"gpus"}:
+        for key in policy.defaults.keys() - {"gpus", "runtime"}:
             amount = policy.defaults[key].value
             for section, sign, word in (("min", -1, "below"), ("max", 1, "above")):
                 field = ("limitRange", section, key.removesuffix("Limit"))
@@ -153,7 +154,8 @@ def _workloads(effective: Effective) -> Iterator[Problem]:
 
 def _rule(rule: workloads.WorkloadRule) -> Iterator[Problem]:
     placed = {name: ((*rule.path, name), setting) for name, setting in rule.bounds.items()}
-    amounts = {name: quantity.parse(rule.bounds[name].value) for name in ("min", "max", "step") if name in rule.bounds}
+    bounded = (name for name in ("min", "max", "step") if name in rule.bounds)
+    amounts = {name: workloads.magnitude(rule.key, rule.bounds[name].value) for name in bounded}
     if amounts.get("min", 0) > amounts.get("max", quantity.LARGEST):
         yield _conflict(
             f"min {rule.bounds['min'].value} is above max {rule.bounds['max'].value}", placed["min"], placed["max"]
@@ -178,20 +180,22 @@ def _beyond_a_lock(effective: Effective, rule: workloads.WorkloadRule) -> Iterat
     if rule.type == "all" or of_all not in effective.locks:
         return
     flag, locked = (*of_all, "locked"), workloads.bounds_of(effective.locks[of_all], of_all)
+    magnitude = partial(workloads.magnitude, rule.key)
     for name, sign in (("min", -1), ("max", 1)):
         own, bound = rule.bounds.get(name), locked.get(name)
-        if own and bound and sign * (quantity.parse(own.value) - quantity.parse(bound.value)) > 0:
+        if own and bound and sign * (magnitude(own.value) - magnitude(bound.value)) > 0:
             message = f"this has no effect, since the locked {name} of {bound.value} under `all` holds too"
             lock = effective.locks[of_all][flag].place(flag)
             yield Problem(message, own.place((*rule.path, name)), "warning", other=lock)
 
 
 def _default_within_rule(default: _Placed, rule: workloads.WorkloadRule) -> Iterator[Problem]:
-    amount = workloads.default_amount(default[1].value)
+    amount = workloads.magnitude(rule.key, default[1].value)
+    spelled = default[1].value if rule.key == "runtime" else quantity.spell_resource(rule.key, amount)
     for name in rule.bounds.keys() & {"min", "max", "step"} if amount else ():
-        bound = quantity.parse(rule.bounds[name].value)
+        bound = workloads.magnitude(rule.key, rule.bounds[name].value)
         if {"min": amount < bound, "max": amount > bound, "step": bound and amount % bound}[name]:
-            message = f"the default {quantity.spell_resource(rule.key, amount)} breaks {name} {rule.bounds[name].value}"
+            message = f"the default {spelled} breaks {name} {rule.bounds[name].value}"
             yield _conflict(message, default, ((*rule.path, name), rule.bounds[name]))
 
 
@@ -239,9 +243,12 @@ def _exceptions(resolver: Resolver) -> Iterator[Problem]:
         if exception.rule not in RULE_KEYS:
             continue
         is_project = exception.namespace in resolver.policy.projects
-        scopes = [resolver.project(exception.namespace)] if is_project else resolver.label_scopes()
+        scopes = [resolver.project(exception.namespace)] if is_project else list(resolver.label_scopes())
         rules = [(scope, rule) for scope in scopes for rule in scope.rules if rule.key == exception.rule]
         place: KeyPath = ("exceptions", index, "rule")
+        types = (policy for scope in scopes for policy in scope.workloads.values())
+        if exception.rule == "runtime" and not rules and any("runtime" in policy.defaults for policy in types):
+            continue
         if not rules:
             yield Problem(f'no {exception.rule} rule holds in "{exception.namespace}"', place, "warning")
         elif all(rule.bounds == rule.locked_bounds for _, rule in rules):

@@ -1,18 +1,18 @@
 """Options of the `profiles` and `images` rules that nothing can match."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from migwarden import globs
-from migwarden.gpus import kinds
+from migwarden.gpus import amounts, kinds
 from migwarden.policy.model import Scope
 from migwarden.policy.resolver import Resolver
 from migwarden.policy.values import profile_pattern
 from migwarden.problems import KeyPath, Problem
 
 
-def problems(scopes: list[tuple[KeyPath, Scope]], resolver: Resolver) -> Iterator[Problem]:
-    granted = {kinds.parse(key).resource for _, scope in scopes for key in scope.gpus or ()}
+def problems(scopes: Sequence[tuple[KeyPath, Scope]], resolver: Resolver) -> Iterator[Problem]:
+    granted = {amounts.parse_key(key).resource for _, scope in scopes for key in scope.gpus or ()}
     resources = [*kinds.known_resources(), *resolver.policy.cluster.gpu_resources, *granted]
 
     @cache
@@ -38,7 +38,7 @@ def problems(scopes: list[tuple[KeyPath, Scope]], resolver: Resolver) -> Iterato
             yield Problem("this has a space, so no image can match it; list each glob by itself", path, "warning")
 
 
-def _options(scopes: list[tuple[KeyPath, Scope]], key: str) -> Iterator[tuple[KeyPath, str]]:
+def _options(scopes: Sequence[tuple[KeyPath, Scope]], key: str) -> Iterator[tuple[KeyPath, str]]:
     for path, scope in scopes:
         for kind, workload in scope.workloads or ():
             rule = workload and workload.rules and getattr(workload.rules, key)

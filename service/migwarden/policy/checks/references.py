@@ -5,41 +5,37 @@ from datetime import date
 
 from migwarden import globs, names
 from migwarden.gpus import kinds
+from migwarden.gpus.amounts import SLICES
 from migwarden.kube import naming
 from migwarden.policy.checks import options
-from migwarden.policy.model import Policy, Scope
+from migwarden.policy.model import Department, Policy, Scope
 from migwarden.policy.resolver import Resolver
 from migwarden.problems import KeyPath, Known, Problem
 
 
 def problems(resolver: Resolver, today: date) -> Iterator[Problem]:
     policy = resolver.policy
-    listed_classes = {name for _, scope in _scopes(policy) for name in scope.device_classes or ()}
+    listed_classes = {name for _, scope in resolver.written_scopes() for name in scope.device_classes or ()}
     yield from _names("tiers", policy.tiers, naming.scope_name)
     yield from _names("departments", policy.departments, naming.scope_name)
     yield from _names("nodePools", policy.node_pools, naming.scope_name)
     yield from _names("projects", policy.projects, naming.namespace_name)
     yield from _parents(policy)
-    yield from _gpu_classes(policy)
+    yield from _gpu_classes(resolver)
     yield from _tolerations(policy)
     yield from _excluded(resolver)
-    yield from _pools(policy)
-    for path, scope in _scopes(policy):
+    yield from _pools(resolver)
+    for path, scope in resolver.written_scopes():
         for where, grants in _grant_maps(path, scope):
             # Only a budget can have a key that is no resource.
             resources = [key for key in grants if not _is_class(key, listed_classes)]
             yield from _grants(where, resources, resolver)
-    yield from options.problems(list(_scopes(policy)), resolver)
+    for index, loan in enumerate(policy.loans):
+        yield from _grants(("loans", index, "gpus"), list(loan.gpus), resolver)
+    yield from options.problems(list(resolver.written_scopes()), resolver)
     for index, exception in enumerate(policy.exceptions):
         if exception.until < today:
             yield Problem(f"it ended on {exception.until}; remove it", ("exceptions", index, "until"), "warning")
-
-
-def _scopes(policy: Policy) -> Iterator[tuple[KeyPath, Scope]]:
-    yield ("cluster",), policy.cluster
-    for section in ("tiers", "departments", "projects"):
-        for name, scope in getattr(policy, section).items():
-            yield (section, name), scope
 
 
 def _names(section: str, written: Iterable[str], check: Callable[[str], str]) -> Iterator[Problem]:
@@ -80,10 +76,11 @@ def _excluded(resolver: Resolver) -> Iterator[Problem]:
             )
 
 
-def _gpu_classes(policy: Policy) -> Iterator[Problem]:
-    taken = {names.SERVICE, *map(names.tier_class, policy.tiers)}
+def _gpu_classes(resolver: Resolver) -> Iterator[Problem]:
+    taken = {names.SERVICE, *map(names.tier_class, resolver.policy.tiers)}
+    taken |= {names.BORROWED_CLASS} if resolver.has_borrowing else set()
     first: dict[str, tuple[KeyPath, int]] = {}
-    for scope_path, scope in _scopes(policy):
+    for scope_path, scope in resolver.written_scopes():
         if gpu_class := getattr(scope, "gpu_class", None):
             path = (*scope_path, "gpuClass")
             if gpu_class.name in taken or gpu_class.name.startswith("system-"):
@@ -107,23 +104,24 @@ def _tolerations(policy: Policy) -> Iterator[Problem]:
                 yield Problem("tolerationSeconds needs the effect NoExecute", path, absent=(*path, "effect"))
 
 
-def _pools(policy: Policy) -> Iterator[Problem]:
+def _pools(resolver: Resolver) -> Iterator[Problem]:
+    policy = resolver.policy
     known = Known("node pool", policy.node_pools)
-    for path, scope in _scopes(policy):
+    for path, scope in resolver.written_scopes():
         first: dict[str, int] = {}
         for index, pool in enumerate(scope.node_pools or ()):
-            place = (*path, "nodePools", index)
+            place: KeyPath = (*path, "nodePools", index)
             if pool not in policy.node_pools:
                 yield Problem(known.complaint(pool), place, absent=("nodePools", pool))
             elif first.setdefault(pool, index) < index:
                 yield Problem(f'the pool "{pool}" is listed twice', place)
 
 
-def _grant_maps(path: KeyPath, scope: Scope) -> Iterator[tuple[KeyPath, dict[str, int]]]:
-    if scope.gpus:
-        yield (*path, "gpus"), scope.gpus
-    if budget := getattr(scope, "gpu_budget", None):
-        yield (*path, "gpuBudget"), budget
+def _grant_maps(path: KeyPath, scope: Scope) -> Iterator[tuple[KeyPath, Iterable[str]]]:
+    maps = {"gpus": scope.gpus, "perUser": scope.per_user, "borrow": scope.borrow}
+    if isinstance(scope, Department):
+        maps |= {"gpuBudget": scope.gpu_budget, "gpuLimit": scope.gpu_limit}
+    yield from (((*path, key), written) for key, written in maps.items() if written)
     for kind, workload in scope.workloads or ():
         if workload and workload.defaults and workload.defaults.gpus:
             yield (*path, "workloads", kind, "defaults", "gpus"), workload.defaults.gpus
@@ -135,7 +133,7 @@ def _is_class(key: str, listed_classes: set[str]) -> bool:
 
 def _grants(path: KeyPath, keys: list[str], resolver: Resolver) -> Iterator[Problem]:
     spelled: dict[str, str] = {}
-    for key in keys:
+    for key in (key for key in keys if key != SLICES.resource):
         resource = kinds.budget_name(key)
         if not (kind := resolver.kind_of(resource)):
             yield Problem(kinds.not_a_gpu(key), (*path, key))

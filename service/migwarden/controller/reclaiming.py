@@ -1,0 +1,173 @@
+"""Take GPUs back from borrowers for a pod that the scheduler will not preempt for."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Collection
+
+from prometheus_client import Counter as Metric
+
+from migwarden import names, telemetry
+from migwarden.cluster import events
+from migwarden.cluster.api import Api, ClusterError, path
+from migwarden.cluster.caches import Caches
+from migwarden.cluster.snapshot import UNFINISHED
+from migwarden.controller.gate import Gate
+from migwarden.controller.victims import Occupant, victims
+from migwarden.kube import scheduling
+from migwarden.kube.live_pods import LivePod
+from migwarden.kube.scheduling import TaintedNode
+from migwarden.ledger.book import Reclaim
+from migwarden.ledger.ledger import Ledger
+from migwarden.ledger.pods import GpuPod
+
+_EVICTIONS = Metric("migwarden_borrowers_evicted", "Borrowers that the controller deleted.")
+_LOOK_SECONDS = 0.5
+# Room can also come from other pods, or from a change to a node.
+_RETHINK_SECONDS = 15
+_MOST_RIVALS = 100
+
+
+class Reclaiming:
+    def __init__(self, api: Api, caches: Caches, gate: Gate, ledger: Ledger) -> None:
+        self._api, self._caches, self._gate, self._ledger = api, caches, gate, ledger
+        # Read at most once in a round.
+        self._nodes: dict[str, tuple[TaintedNode | None, list[LivePod]]] = {}
+
+    async def run(self) -> None:
+        looked_at: object = None
+        due = 0.0
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            count, book = self._ledger.count, self._ledger.store.book
+            # A pod cannot be brought back, so none is deleted on a stale view, or after the emergency stop.
+            is_sure = self._ledger.is_sure and self._ledger.pods.live and self._gate.is_open
+            if not (book and count.borrowers and is_sure and self._caches.has_configurations):
+                continue
+            try:
+                borrowers = {uid: pod for uid, pod in count.borrowers.items() if self._has_borrowed(pod)}
+                await self._hurry(borrowers)
+                state = (set(count.stuck), {uid: pod.node for uid, pod in borrowers.items()}, book.reclaims)
+                if count.stuck and (state != looked_at or time.monotonic() > due):
+                    started = time.monotonic()
+                    await self._round(borrowers, book.reclaims)
+                    looked_at, due = state, time.monotonic() + _RETHINK_SECONDS
+                    # Where pods come and go without end, these reads take no more than a fifth of the time.
+                    await asyncio.sleep(4 * (time.monotonic() - started))
+            except Exception as error:
+                telemetry.failed("reclaim", error)
+            finally:
+                self._nodes.clear()
+
+    def _has_borrowed(self, pod: GpuPod) -> bool:
+        """Elsewhere, the class alone takes nothing from a grant."""
+        namespace, resolver = self._caches.namespaces.get(pod.holder.namespace), self._ledger.tally.resolver
+        effective = namespace and resolver and resolver.namespace(pod.holder.namespace, namespace.metadata.labels)
+        return bool(effective and effective.borrow is not None and not effective.observe)
+
+    async def _hurry(self, borrowers: dict[str, GpuPod]) -> None:
+        """A borrower that deletes itself can name any grace period, and no eviction would shorten that."""
+        for pod in borrowers.values():
+            if (pod.grace_seconds or 0) > names.BORROWER_GRACE_SECONDS:
+                await self._delete(pod, names.BORROWER_GRACE_SECONDS)
+
+    async def _round(self, borrowers: dict[str, GpuPod], reclaims: dict[str, Reclaim]) -> None:
+        held = {name for pod in borrowers.values() if pod.node for name, _ in pod.holder.counts}
+        stuck = {
+            uid: pod for uid, pod in self._ledger.count.stuck.items() if not held.isdisjoint(dict(pod.holder.counts))
+        }
+        if not stuck:
+            return
+        unplaced, _ = await self._api.list(path("pods"), LivePod, _on_node(""))
+        owners = {pod.metadata.uid: pod for pod in unplaced if pod.metadata.uid in stuck and pod.is_stuck}
+        taken = {uid: reclaim for uid, reclaim in reclaims.items() if reclaim.kinds and uid in owners}
+        for uid, reclaim in taken.items():
+            await self._carry_out(owners[uid], reclaim, borrowers)
+        for owner in sorted(owners.values(), key=lambda pod: (-pod.spec.priority, pod.metadata.creation_timestamp)):
+            uid = owner.metadata.uid
+            if uid not in reclaims and (plan := await self._plan(owner, stuck[uid], borrowers, taken, owners)):
+                taken[uid] = plan
+                self._ledger.propose(uid, plan)
+
+    async def _plan(
+        self,
+        owner: LivePod,
+        counted: GpuPod,
+        borrowers: dict[str, GpuPod],
+        taken: dict[str, Reclaim],
+        owners: dict[str, LivePod],
+    ) -> Reclaim | None:
+        """The node that costs the fewest borrowers, and of those the youngest."""
+        if owner.spec.preemption_policy != "Never" or owner.spec.priority <= names.BORROWED_PRIORITY:
+            return None
+        kinds = tuple(name for name, _ in counted.holder.counts)
+        of_its_kind = {
+            uid: pod for uid, pod in borrowers.items() if any(name in kinds for name, _ in pod.holder.counts)
+        }
+        doomed = {uid for reclaim in taken.values() for uid in reclaim.victims}
+        choices: dict[str, list[Occupant]] = {}
+        for name in sorted({pod.node for pod in of_its_kind.values()}):
+            node = self._caches.nodes.get(name)
+            if node and scheduling.selects(owner, node):
+                coming = [owners[uid] for uid, reclaim in taken.items() if reclaim.node == name]
+                chosen = await self._victims_on(name, owner, borrowers.keys(), doomed, coming)
+                if chosen == []:
+                    return None  # There is room, or there soon will be.
+                choices |= {name: chosen} if chosen else {}
+        if not choices:
+            return None
+        best = max(choices, key=lambda name: (-len(choices[name]), choices[name][0].born))
+        rivals = tuple(uid for uid, pod in of_its_kind.items() if not pod.node)[:_MOST_RIVALS]
+        return Reclaim(best, kinds, tuple(victim.uid for victim in choices[best]), rivals)
+
+    async def _carry_out(self, owner: LivePod, reclaim: Reclaim, borrowers: dict[str, GpuPod]) -> None:
+        leaving = [uid for uid in reclaim.victims if uid in borrowers]
+        if not leaving and any(uid in borrowers and borrowers[uid].node == reclaim.node for uid in reclaim.rivals):
+            leaving = [
+                victim.uid for victim in await self._victims_on(reclaim.node, owner, reclaim.rivals, (), []) or ()
+            ]
+        for pod in (borrowers[uid] for uid in leaving if uid in borrowers):
+            if pod.grace_seconds is None and await self._delete(pod, None):
+                metadata = pod.metadata
+                _EVICTIONS.inc()
+                telemetry.log("info", "evicted a borrower", namespace=metadata.namespace, pod=metadata.name)
+                about = {"kind": "Pod", "name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
+                message = f"It had borrowed a GPU on node {pod.node}, which a pod with a grant now needs."
+                await events.record(self._api, about, names.BORROWER_EVICTED, message)
+
+    async def _victims_on(
+        self, name: str, owner: LivePod, evictable: Collection[str], doomed: Collection[str], coming: list[LivePod]
+    ) -> list[Occupant] | None:
+        """`doomed` will leave the node, and `coming` will take their room."""
+        if name not in self._nodes:
+            node = await self._api.get(path("nodes", name), TaintedNode)
+            self._nodes[name] = node, (await self._api.list(path("pods"), LivePod, _on_node(name)))[0]
+        node, pods = self._nodes[name]
+        if node is None or not node.takes(owner):
+            return None
+        free: Counter[str] = node.room
+        occupants = []
+        for pod in (*pods, *coming):
+            metadata = pod.metadata
+            if not (metadata.deletion_timestamp or metadata.uid in doomed):
+                free.subtract(needs := scheduling.needs(pod))
+                if metadata.uid in evictable:
+                    born = (metadata.creation_timestamp, int(metadata.resource_version))
+                    occupants.append(Occupant(metadata.uid, needs, born))
+        return victims(scheduling.needs(owner), free, occupants)
+
+    async def _delete(self, pod: GpuPod, grace_seconds: int | None) -> bool:
+        """Not an eviction, which a disruption budget could refuse. False if the pod had gone."""
+        metadata = pod.metadata
+        options = {"preconditions": {"uid": metadata.uid}, "gracePeriodSeconds": grace_seconds}
+        try:
+            await self._api.send("DELETE", path("pods", metadata.name, metadata.namespace), options)
+        except ClusterError as error:
+            if not error.is_race:
+                raise
+            return False
+        return True
+
+
+def _on_node(name: str) -> dict[str, str]:
+    return {"fieldSelector": f"spec.nodeName={name},{UNFINISHED['fieldSelector']}"}

@@ -1,0 +1,39 @@
+"""A stored pod, with what tells whether it waits, runs or is leaving."""
+
+import msgspec
+
+from migwarden.kube.meta import Metadata, Part
+from migwarden.kube.pod import Pod
+
+
+class LiveMetadata(Metadata):
+    # As text, which sorts by time too.
+    creation_timestamp: str = ""
+    deletion_grace_period_seconds: int | None = None
+
+
+class _Condition(Part):
+    type: str = ""
+    reason: str = ""
+
+
+class _Status(Part):
+    phase: str = ""
+    conditions: list[_Condition] = []
+    nominated_node_name: str = ""
+
+
+class LivePod(Pod):
+    metadata: LiveMetadata
+    status: _Status = msgspec.field(default_factory=_Status)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the scheduler found no node for it, and preempts nobody for it either."""
+        if self.spec.node_name or self.status.nominated_node_name or self.metadata.deletion_timestamp:
+            return False
+        return any((met.type, met.reason) == ("PodScheduled", "Unschedulable") for met in self.status.conditions)
