@@ -1,7 +1,7 @@
 """Small builders for the objects that tests send."""
 
 import itertools
-from datetime import date
+from datetime import UTC, datetime
 
 import msgspec
 import yaml
@@ -80,7 +80,7 @@ def resolver_of(text):
     return parse_policy(text.encode()).resolver
 
 
-def facts_of(resolver, namespace, labels=None, objects=(), today=date(2030, 1, 1)):
+def facts_of(resolver, namespace, labels=None, objects=(), now=datetime(2030, 1, 1, tzinfo=UTC)):
     """What a converged sandbox would know of a namespace, with these other objects in the cluster."""
     classes = policy_classes(resolver)
     classes["system-node-critical"] = LivePriorityClass(LabelledMetadata("system-node-critical"), 2_000_001_000)
@@ -100,7 +100,7 @@ def facts_of(resolver, namespace, labels=None, objects=(), today=date(2030, 1, 1
             name: Labelled(LabelledMetadata(name, labels={"nvidia.com/gpu.product": product}))
             for name, product in products.items()
         },
-        today,
+        now,
     )
     effective = resolver.namespace(namespace, facts.labels)
     return facts.once_enforced(effective) if effective and not effective.observe else facts

@@ -52,6 +52,7 @@ def random_rules(rng, chance):
         profiles=[{"options": options} for options in (["1g.12gb"], ["1g.*", "gpu"])],
         images=[{"options": options} for options in images],
         labels=[{"required": ["team"]}],
+        runtime=[{"max": "2h"}, {"max": "1d"}],
     )
 
 
@@ -61,15 +62,16 @@ def _workload(rng):
     defaults = some(
         rng, 0.2, cpu=["200m"], memory=["512Mi"], memoryLimit=["512Mi", "2Gi"], gpus=[{"1g.12gb": 1}], labels=labels
     )
-    return {"rules": rules, "defaults": defaults}
+    return {"rules": rules, "defaults": defaults | some(rng, 0.2, runtime=["1h"])}
 
 
 def random_scope(rng):
     grants = some(rng, 0.4, **dict.fromkeys(GRANT_KEYS, range(5)))
-    return some(
+    caps = [{"slices": 1}, {"gpu": 1}, {"1g.12gb": 2, "slices": 3}]
+    return some(rng, 0.08, perUser=caps, borrow=caps) | some(
         rng,
         0.25,
-        gpus=[None, grants, grants],
+        gpus=[None, grants, grants, grants | {"slices": 3, MEDIUM: "any"}],
         deviceGuard=[True, False],
         allowPriorityClasses=[[], ["urgent", "tier-high"]],
         nodePools=[None, ["h100"], ["a100", "h100"]],
@@ -100,7 +102,7 @@ def random_policy(rng, *, exceptions=False):
             name: random_scope(rng) | {"priority": value} | some(rng, 0.6, preempts=[True, False])
             for name, value in (("high", 1000), ("low", 100))
         },
-        "departments": {"d": random_scope(rng)},
+        "departments": {"d": random_scope(rng) | some(rng, 0.3, gpuLimit=[{"slices": 2}, {"gpu": 1}])},
         "projects": {
             name: random_scope(rng) | some(rng, 0.5, tier=tiers, department=["d"], gpuClass=[None]) for name in "pq"
         },
@@ -157,6 +159,8 @@ def random_pod(rng, classes=("tier-high", "tier-low", "low", "low-polite", "urge
         dnsConfig=[{}, {"options": [{"name": "edns0"}]}],
         resources=[{"limits": {"memory": "768Mi"}}],
         nodeSelector=[{PRODUCT: A100}],
+        activeDeadlineSeconds=[60, 10_000],
+        terminationGracePeriodSeconds=[5, 600],
     )
     names = rng.choice([["main"], ["main"], ["istio-proxy", "main"]])
     return pod(*(_container(rng, name) for name in names), volumes=[{"name": "v", "emptyDir": {}}], **usual, **rare)

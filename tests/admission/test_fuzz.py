@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from migwarden.admission.tally import Tally
 from migwarden.gpus import kinds
 from migwarden.kube import naming, quantity
 from migwarden.kube.meta import Labelled, LabelledMetadata
@@ -150,7 +151,7 @@ def service_for(case):
     caches = SimpleNamespace(
         namespaces=SimpleNamespace(get=lambda _: namespace),
         quotas=SimpleNamespace(live=True),
-        facts=lambda _: facts_of(resolver, case.namespace.name, case.namespace.labels, CLASSES),
+        facts=lambda *_: facts_of(resolver, case.namespace.name, case.namespace.labels, CLASSES),
     )
     policies, denials = (
         SimpleNamespace(
@@ -158,8 +159,16 @@ def service_for(case):
         ),
         SimpleNamespace(record=lambda *_, **__: None),
     )
+
+    async def is_sure():
+        return True
+
+    async def reserve(uid, holder, judge):
+        return judge()
+
+    ledger = SimpleNamespace(catch_up=is_sure, reserve=reserve, tally=Tally(resolver))
     return admission_app(
-        Handlers(Gatherer(caches, SimpleNamespace(quotas=no_read)), policies, denials, kubernetes=37),
+        Handlers(Gatherer(caches, SimpleNamespace(quotas=no_read), ledger), ledger, policies, denials, kubernetes=37),
         SimpleNamespace(route=Route),
         SimpleNamespace(stopping=False),
     )

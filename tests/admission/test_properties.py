@@ -1,6 +1,6 @@
 import copy
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, datetime
 from random import Random
 
 import jsonpatch
@@ -15,7 +15,7 @@ from migwarden.kube import defaulting
 from migwarden.kube.pod import as_pod
 from migwarden.validation import load_policy
 from tests.builders import SMALL, facts_of, pod, quota
-from tests.cases import CLASSES, ONE_SLICE, POLICIES
+from tests.cases import CLASSES, POLICIES
 from tests.generators import GRANT_KEYS, NAMESPACES, random_pod, random_policy
 
 
@@ -42,7 +42,8 @@ def test_the_quotas_gpu_keys_are_all_that_the_grant_lets_in(seed):
             reviews = {
                 each: Review(as_pod(pod(gpus={each: 1})), effective, resolver, facts) for each in GRANT_KEYS.values()
             }
-            assert {each for each, review in reviews.items() if not list(gpu_grants.check(review))} == counted
+            admitted = {each for each, review in reviews.items() if not list(gpu_grants.check(review))}
+            assert admitted <= counted if effective.shares else admitted == counted
 
 
 def with_unknown_fields(value, path=()):
@@ -91,17 +92,10 @@ def test_a_patch_applies_keeps_unknown_fields_and_leaves_nothing_for_a_second_pa
         assert verdict.mutate(Review(as_pod(patched), effective, resolver, facts), written).patch == []
 
 
-def test_a_pod_that_is_judged_again_is_not_counted_twice_by_a_hand_made_quota():
-    resolver = load_policy(POLICIES["tiers"]).resolver
-    effective, facts = resolver.project("ollama"), facts_of(resolver, "ollama", objects=[quota(ONE_SLICE)])
-    facts.quotas[-1].status.used[kinds.Kind(SMALL).quota_key] = "1"
-    running = as_pod(pod(gpus={SMALL: 1}))
-    assert verdict.violations(Review(running, effective, resolver, facts))
-    assert not verdict.violations(Review(running, effective, resolver, facts.once_enforced(effective)))
-
-
 def test_an_exception_holds_through_its_last_day():
     resolver = load_policy(POLICIES["research"]).resolver
     study = pod(kind="training", gpus={SMALL: 3}, labels={"experiment": "scaling"})
-    assert not predict(study, resolver, facts_of(resolver, "speech", today=date(2099, 1, 31))).violations
-    assert predict(study, resolver, facts_of(resolver, "speech", today=date(2099, 2, 1))).violations
+    assert not predict(
+        study, resolver, facts_of(resolver, "speech", now=datetime(2099, 1, 31, 23, 59, tzinfo=UTC))
+    ).violations
+    assert predict(study, resolver, facts_of(resolver, "speech", now=datetime(2099, 2, 1, tzinfo=UTC))).violations

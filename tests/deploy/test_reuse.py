@@ -161,7 +161,7 @@ def test_the_checkouts_stack_names_a_missing_image_and_previews_with_one(sandbox
 
 def test_a_bad_image_that_is_an_output_is_named_without_a_traceback(sandbox, tmp_path):
     program = documented("python", "import Governance").replace(
-        '"registry.example/migwarden:0.2.0"', 'pulumi.Output.concat("")'
+        '"registry.example/migwarden:0.3.0"', 'pulumi.Output.concat("")'
     )
     project = python_project(tmp_path / "late", program)
     (project / "policy.yaml").write_text(policy({}))

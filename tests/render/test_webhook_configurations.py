@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from migwarden.problems import PolicyError
@@ -53,7 +51,8 @@ def test_a_policy_that_only_observes_has_nothing_that_could_refuse():
     assert rendered(resolver, "ResourceQuota") == []
     (configuration,) = rendered(resolver, "ValidatingWebhookConfiguration")
     assert {webhook["failurePolicy"] for webhook in configuration["webhooks"]} == {"Ignore"}
-    assert "pods" not in json.dumps(rendered(resolver, "ClusterRole"))
+    (role,) = rendered(resolver, "ClusterRole")
+    assert [rule["verbs"] for rule in role["rules"] if "pods" in rule["resources"]] == [["get", "list", "watch"]]
 
 
 def test_only_our_own_namespace_is_rendered():

@@ -53,5 +53,5 @@ def test_the_demo_works_right_after_init_and_leaves_the_policy_as_it_is(tmp_path
     assert invoke("init", folder=tmp_path).returncode == 0
     done = run([sys.executable, "-m", "migwarden", "sandbox", "demo"], cwd=tmp_path)
     assert 'The project "example" is in observe mode. The demo enforces it' in done.stderr
-    assert (done.stdout.count("scheduled"), done.stdout.count("refused")) == (1, 2)
+    assert [done.stdout.count(result) for result in ("scheduled", "refused", "evicted")] == [2, 2, 1]
     assert [path.read_text() for path in tmp_path.iterdir()] == [STARTER]

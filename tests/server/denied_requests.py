@@ -18,9 +18,11 @@ class Denied:
     subresource: str = ""
     # What the namespace has, in place of the project's own ResourceQuota.
     quotas: list | None = None
+    # Where two rules share the code.
+    variant: str = ""
 
     def __str__(self):
-        return "-".join(filter(None, (self.document["kind"].lower(), self.patch and "update", self.code)))
+        return "-".join(filter(None, (self.document["kind"].lower(), self.patch and "update", self.code, self.variant)))
 
 
 def with_rules(defaults=None, **rules):
@@ -40,7 +42,10 @@ SHARED_POLICY = {
     "version": 1,
     "tiers": {"polite": {"priority": 100, "preempts": False}},
     "nodePools": {"h100": {"selector": {PRODUCT: H100}}},
+    "departments": {"capped": {"gpuLimit": {"gpu": 1}}},
 }
+PERSON, PER_USER, BORROW = "migwarden.io/person", {"perUser": {"gpu": 1}}, {"borrow": {"gpu": 1}}
+LINGERING = {"priorityClassName": "gpu-borrowed", "terminationGracePeriodSeconds": 31}
 GRANT, TIER, POOL = {"gpus": {"1g.12gb": 1}}, {"tier": "polite"}, {"nodePools": ["h100"]}
 IMAGES, LABELS = with_rules(images={"options": ["registry.k8s.io/*"]}), with_rules(labels={"required": ["team"]})
 VOLUME = {"volumes": [{"name": "v", "emptyDir": {}}]}
@@ -56,7 +61,13 @@ BOUNDS = [
 
 NEW_PODS = [
     Denied("mig-no-quota", {}, pod(gpus={SMALL: 1})),
-    Denied("quota-not-ready", GRANT, pod(gpus={SMALL: 1}), quotas=[]),
+    Denied("quota-not-ready", {}, pod(gpus={SMALL: 1}), quotas=[quota(ONE_SLICE)]),
+    Denied("department-over-limit", {"department": "capped"}, pod(gpus={GPU: 2})),
+    Denied("user-over-limit", PER_USER, pod(gpus={GPU: 2}, annotations={PERSON: "admin"})),
+    Denied("person-mismatch", PER_USER, pod(gpus={GPU: 1}, annotations={PERSON: "somebody else"})),
+    Denied("borrow-over-limit", BORROW, pod(gpus={GPU: 2}, priorityClassName="gpu-borrowed")),
+    Denied("borrower-grace-period", BORROW, pod(gpus={GPU: 1}, **LINGERING)),
+    Denied("workload-max", with_rules(runtime={"max": "1h"}), pod(gpus={GPU: 1}), variant="runtime"),
     Denied("mig-not-granted", GRANT, pod(gpus={MEDIUM: 1})),
     Denied("gpu-not-granted", GRANT, pod(gpus={GPU: 1})),
     Denied("gpu-over-grant", {"gpus": {"gpu": 1}}, pod(gpus={GPU: 2})),
@@ -91,11 +102,12 @@ UPDATES = [
     Denied("device-annotation", {}, pod(), add("/metadata/annotations", {"cdi.k8s.io/a": "b"})),
     Denied("gpu-fraction", GRANT, pod(), add("/metadata/annotations", {"gpu-fraction": "0.5"})),
     Denied("image-not-allowed", IMAGES, pod(), add("/spec/containers/0/image", "elsewhere.example/x")),
+    Denied("person-mismatch", PER_USER, pod(gpus={GPU: 1}), add("/metadata/annotations", {PERSON: "somebody else"})),
     Denied("label-required", LABELS, pod(labels={"team": "a"}), [{"op": "remove", "path": "/metadata/labels/team"}]),
     *(Denied(code, project, _RESIZABLE, add(_CPU, cpu), "resize") for code, project, cpu in BOUNDS),
 ]
 # These are about the GPUs that a pod asks for, which no update can change.
-ONLY_FOR_NEW_PODS = {"mig-not-granted", "gpu-not-granted", "gpu-over-grant", "quota-not-ready", "profile-not-allowed"}
+ONLY_FOR_NEW_PODS = {"quota-not-ready", "profile-not-allowed"}
 
 CLAIMS = [Denied("device-class-not-granted", GRANT, claim(exactly={"deviceClassName": "gpu.nvidia.com"}))]
 

@@ -91,9 +91,9 @@ class TestEachDenialCode:
     def test_a_request_that_would_earn_it_is_rejected(self, cluster, resolver, denied):
         name = str(denied)
         document, effective = in_namespace(denied.document, name), resolver.project(name)
-        facts = replace(facts_of(resolver, name, objects=CLASSES), has_all_device_classes=True)
+        facts = replace(facts_of(resolver, name, objects=CLASSES), has_all_device_classes=True, user="admin")
         if denied.quotas is not None:
-            facts.quotas = [msgspec.convert(quota, Quota).unused() for quota in denied.quotas]
+            facts.quotas = [msgspec.convert(quota, Quota) for quota in denied.quotas]
         if denied.patch:
             old = cluster.api.get(document).check()
             new, update = as_pod(jsonpatch.apply_patch(old, denied.patch)), Update(as_pod(old), denied.subresource)
@@ -115,6 +115,7 @@ def could_be_denied(review):
     effective = review.effective.under_locks if review.effective.observe else review.effective
     rules = effective.workloads[review.workload_type].rules if effective.workloads else ()
     is_guarded = effective.gpus is not None or effective.node_pools or any(kind.is_mig for kind in review.gpus)
+    is_guarded = is_guarded or effective.shares
     if review.gpus and is_guarded and not effective.observe:
         return True
     return any(rule.key not in ("images", "labels") and (review.gpus or not rule.spares_plain_pods) for rule in rules)
@@ -131,7 +132,7 @@ def test_every_pod_that_would_be_denied_waits_and_no_pod_that_no_rule_could_deny
             response = cluster.api.create(document, dry_run=True)
             if response.status == 422:
                 continue
-            facts = replace(facts_of(resolver, name, labels, CLASSES), quotas=[], limit_ranges=[])
+            facts = replace(facts_of(resolver, name, labels, CLASSES), quotas=[], limit_ranges=[], user="admin")
             if (effective := resolver.namespace(name, labels)) is None:
                 assert response.ok, response.message
                 continue

@@ -103,7 +103,9 @@ rules:
   - ""
   resources:
   - nodes
+  - pods
   verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -170,7 +172,6 @@ rules:
   resources:
   - pods
   verbs:
-  - list
   - delete
 - apiGroups:
   - batch
@@ -238,6 +239,14 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - update
+  resourceNames:
+  - migwarden-ledger
 - apiGroups:
   - ""
   resources:
