@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from bench import commands, console, deploys, peer, repair, scale
+from bench import commands, console, deploys, peer, repair, scale, sharing
 from bench.results import Row, run_parts
 from bench.sizes import Sizes, add_options
 
@@ -13,6 +13,8 @@ PARTS: dict[str, Callable[[Sizes], Iterable[Row]]] = {
     "peer": peer.measure,
     "namespaces": scale.namespaces,
     "projects": scale.projects,
+    "sharing": sharing.measure,
+    "pods": sharing.many_pods,
     "commands": commands.measure,
     "startup": lambda _: commands.startup(),
     "repair": repair.measure,

@@ -56,4 +56,5 @@ def capture(sandbox: EmbeddedSandbox, pods: int) -> list[Review]:
             for pod in workload.pods(pods):
                 sandbox.api.create(pod)
         server.shutdown()
-    return reviews
+    # They are sent again thousands of times, and no pod comes of that. As dry runs, they reserve no GPU.
+    return [Review(review.route, review.body.replace(b'"dryRun":false', b'"dryRun":true')) for review in reviews]

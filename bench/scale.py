@@ -190,5 +190,10 @@ def _traffic(sandbox: EmbeddedSandbox, writes_before: int) -> Iterator[Row]:
     # Until the new replica has been through every namespace.
     replica = cluster.replica(sandbox)
     sandbox.wait_until(lambda: replica.cpu_percent(2) < 10, "an idle replica")
-    writes = cluster.service_requests(sandbox, "writes") - writes_before
-    yield at_most("writes once converged, over a restart and those pods", writes, 0, detail=f"{writes_before:,} before")
+    for_the_ledger = sum(
+        cluster.metric(text, "migwarden_ledger_writes_total") for text in sandbox.service_metrics().values()
+    )
+    writes = cluster.service_requests(sandbox, "writes") - writes_before - for_the_ledger
+    yield at_most(
+        "writes but the ledger's, over a restart and those pods", writes, 0, detail=f"{writes_before:,} before"
+    )

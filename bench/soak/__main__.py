@@ -12,7 +12,7 @@ from bench import cluster, load, workload
 from bench.capture import Review, capture
 from bench.results import Invalid, Row, at_least, at_most, run_parts
 from bench.sizes import add_options, size
-from bench.soak import inspection, people, races
+from bench.soak import caps, inspection, people, races
 from bench.soak.people import People
 from bench.soak.relay import Relay
 from bench.soak.replicas import Replica
@@ -29,7 +29,7 @@ _WARM_UP = 2
 
 @dataclass(frozen=True)
 class Sizes:
-    cycles: int = size(8, _WARM_UP + 1, 200, "cycles of faults, of about 20 s each")
+    cycles: int = size(30, _WARM_UP + 1, 200, "cycles of faults, of about 20 s each")
     flood: int = size(3000, 100, 100_000, "denied pods in the flood")
     tries: int = size(30, 1, 1000, "tries at each race with an administrator")
 
@@ -47,7 +47,7 @@ def soak(sizes: Sizes) -> Iterator[Row]:
         with everyone.at_work():
             yield _faults(sandbox, relay, replicas, reviews, sizes.cycles)
             _outage(replicas)
-        yield from _what_got_in(everyone)
+        yield from _what_got_in(everyone, sandbox)
         yield from _end_state(sandbox)
         yield from _flood(sandbox, len(replicas), sizes.flood)
         yield from races.measure(sandbox.api, sizes.tries)
@@ -90,7 +90,7 @@ def _outage(replicas: Sequence[Replica]) -> None:
     time.sleep(_SECONDS)
 
 
-def _what_got_in(everyone: People) -> Iterator[Row]:
+def _what_got_in(everyone: People, sandbox: EmbeddedSandbox) -> Iterator[Row]:
     counts = everyone.counts
     if not (counts["forbidden"] and counts["edits"] and counts["namespaces"]):
         raise Invalid(f"Too little happened during the soak: {dict(counts)}")
@@ -98,10 +98,10 @@ def _what_got_in(everyone: People) -> Iterator[Row]:
     yield at_least("good pods admitted", counts["allowed"], 1, detail=f"{counts['held up']:,} held up by a fault")
     detail = "; ".join([f"of {counts['forbidden']:,}", *sorted(set(everyone.admitted))])
     yield at_most("forbidden pods admitted", len(everyone.admitted), 0, detail=detail)
-    for project, which in ((people.FULL, "nobody edits"), (people.FULL_AND_EDITED, "is being edited")):
-        past, asked = counts[f"past the grant in {project}"], counts[f"asked in {project}"]
-        detail = f"of {asked:,}; {counts[f'miscounted in {project}']:,} while Kubernetes counted too few pods"
-        yield at_most(f"pods admitted past a grant whose quota {which}", past, 0, detail=detail)
+    for name, cap in everyone.caps.items():
+        if cap.count(sandbox.api) is None or cap.admitted <= caps.PLACES:
+            raise Invalid(f"The pods under {name} were not counted, or too few got in: {cap.admitted}.")
+        yield at_most(f"pods past {name}", cap.excess, 0, detail=f"{cap.admitted:,} admitted of {cap.asked:,}")
 
 
 def _end_state(sandbox: EmbeddedSandbox) -> Iterator[Row]:

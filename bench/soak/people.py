@@ -7,22 +7,22 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import yaml
 
 from bench import cluster, workload
+from bench.soak import caps
 from bench.workload import SLICE, UNGRANTED
 from migwarden import names
 from migwarden.gpus.kinds import Kind
 from migwarden.sandbox.client import Client, Object, Response, Unreachable
 
 FORBIDDEN = "bench.migwarden.io/forbidden"
-# Two more projects, whose tenants always want more than this. Administrators edit only the second's quota.
-SMALL_GRANT = 4
-FULL, FULL_AND_EDITED = "full", "full-and-edited"
 # Without grants or a quota for MIG.
 OPEN = next(name for name, tier in workload.TIERS.items() if tier == "serving")
-_QUOTAS = {"vision": names.PROJECT_QUOTA, FULL_AND_EDITED: names.PROJECT_QUOTA, "ns-00000": names.TIER_QUOTA}
+_EDITED = ["vision", *(name for cap in list(caps.caps().values())[1:] for name in cap.projects)]
+_QUOTAS = dict.fromkeys(_EDITED, names.PROJECT_QUOTA) | {"ns-00000": names.TIER_QUOTA}
 _LIVE_PODS = 50
 _LIVE_NAMESPACES = 5
 
@@ -37,8 +37,9 @@ EDITS: dict[str, Callable[[Client, str], Response]] = {
 
 def policy() -> str:
     document = yaml.safe_load(cluster.POLICY.read_bytes())
-    for name in (FULL, FULL_AND_EDITED):
-        document["projects"][name] = {"tier": "research", "gpus": {"1g.12gb": SMALL_GRANT}}
+    for cap in caps.caps().values():
+        document["projects"] |= {name: {"tier": "research"} | own for name, own in cap.projects.items()}
+    document |= {"departments": caps.DEPARTMENTS, "loans": caps.LOANS}
     return yaml.safe_dump(document)
 
 
@@ -52,6 +53,7 @@ class People:
         self.counts: Counter[str] = Counter()
         # The offence of each forbidden pod that got in.
         self.admitted: list[str] = []
+        self.caps = caps.caps()
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
@@ -66,9 +68,8 @@ class People:
             (self._behave, 0.04),
             (lambda: self._offend(self._rng.choice([*workload.PROJECTS, "ns-00000"])), 0.04),
             (lambda: self._send_forbidden(workload.pod(OPEN, {SLICE: 1}), "MIG without a quota"), 0.1),
-            (lambda: self._want_more(FULL), 0.05),
-            (lambda: self._want_more(FULL_AND_EDITED), 0.05),
-            (self._edit, 0.3),
+            *((partial(cap.want_more, self._api, self._rng), 0.4) for cap in self.caps.values()),
+            (self._edit, 0.15),
             (self._churn, 1),
         ]
         with ThreadPoolExecutor(len(acts)) as pool:
@@ -103,26 +104,6 @@ class People:
         if self._api.create(pod).ok:
             self.admitted.append(offence)
         self._count("forbidden")
-
-    def _want_more(self, project: str) -> None:
-        """Nobody else makes or deletes pods here, so a count after a creation is the count at it."""
-        response = self._api.create(workload.pod(project, {SLICE: 1}))
-        self._count(f"asked in {project}")
-        listed = self._api.get(self._api.path("Pod", namespace=project))
-        pods = listed.body["items"] if listed.ok else []
-        if response.ok and len(pods) > SMALL_GRANT:
-            self._count(f"past the grant in {project}")
-            if self._is_miscounted(project, len(pods)):
-                self._count(f"miscounted in {project}")
-        # Pods past the grant stay, so that the count at the end finds them, even if a fault hid them from this one.
-        if 0 < len(pods) <= SMALL_GRANT and self._rng.random() < 0.1:
-            self._api.delete(pods[-1] | {"kind": "Pod"}, now=True)
-
-    def _is_miscounted(self, project: str, pods: int) -> bool:
-        """Kubernetes recounts an edited quota from a cache of pods, which lags after the API server's restart."""
-        quota = self._api.get(self._api.path("ResourceQuota", names.PROJECT_QUOTA, project))
-        used = quota.body["status"].get("used", {}) if quota.ok else {}
-        return int(used.get("pods", pods)) < pods
 
     def _edit(self) -> None:
         namespace = self._rng.choice(list(_QUOTAS))

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from bench import workload
 from bench.results import Row, at_most
-from bench.soak.people import EDITS, FULL_AND_EDITED, OPEN, SMALL_GRANT
+from bench.soak.caps import FULL_AND_EDITED, PLACES
+from bench.soak.people import EDITS, OPEN
 from bench.workload import SLICE
 from migwarden import names
 from migwarden.gpus.kinds import Kind
@@ -35,16 +36,16 @@ def _past_the_grant(api: Client, edit: Callable[[Client, str], object]) -> int:
 
     def is_full() -> bool:
         pods = api.list("Pod", FULL_AND_EDITED)
-        for excess in pods[SMALL_GRANT:]:
+        for excess in pods[PLACES:]:
             api.delete(excess, now=True)
-        if len(pods) < SMALL_GRANT:
+        if len(pods) < PLACES:
             api.create(pod)
         live = api.get(quota).body
         amounts = [
             live.get(part, {}).get(field, {}).get(_KEY)
             for part, field in (("spec", "hard"), ("status", "hard"), ("status", "used"))
         ]
-        return len(pods) == SMALL_GRANT and amounts == [str(SMALL_GRANT)] * 3
+        return len(pods) == PLACES and amounts == [str(PLACES)] * 3
 
     def send(deadline: float) -> int:
         admitted = 0
@@ -52,7 +53,7 @@ def _past_the_grant(api: Client, edit: Callable[[Client, str], object]) -> int:
             admitted += api.create(pod).ok
         return admitted
 
-    wait_until(is_full, "a full grant")
+    wait_until(is_full, "a full grant", 180)
     with ThreadPoolExecutor(_SENDERS) as pool:
         sent = pool.map(send, [time.monotonic() + _WINDOW_SECONDS] * _SENDERS)
         time.sleep(_WINDOW_SECONDS / 5)
