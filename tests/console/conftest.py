@@ -1,10 +1,7 @@
-import shutil
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.harness import chromium, running_console
+from tests.console.harness import chromium, copied, running_console
 
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -12,7 +9,7 @@ expect.set_options(timeout=PATIENCE_MS)
 
 @pytest.fixture(scope="module")
 def policy_path(tmp_path_factory):
-    return Path(shutil.copy(Path(__file__).with_name("policy.yaml"), tmp_path_factory.mktemp("console")))
+    return copied("policy.yaml", tmp_path_factory.mktemp("console"))
 
 
 @pytest.fixture

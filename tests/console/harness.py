@@ -26,6 +26,11 @@ class Console:
         return {"If-Match": self.api.get("policy").headers["ETag"]}
 
 
+def copied(name: str, folder: Path) -> Path:
+    """One of the policies beside this file."""
+    return Path(shutil.copy(Path(__file__).with_name(name), folder))
+
+
 def command(policy: Path, kubeconfig: Path, *options: str) -> list[str | Path]:
     return [sys.executable, "-m", "migwarden", "console", "--policy", policy, "--kubeconfig", kubeconfig, *options]
 

@@ -7,6 +7,10 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).or_(within.get_by_role("link", name=name, exact=True)).click()
 
 
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
 def wait_until_idle(page):
     """The page is drawn, and what was typed is validated."""
     page.wait_for_function("() => document.querySelector('h1') && !document.querySelector('[inert], [aria-busy]')")

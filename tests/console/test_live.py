@@ -7,9 +7,13 @@ import pytest
 from playwright.sync_api import expect
 
 from migwarden.sandbox.client import write_kubeconfig
-from tests.builders import SMALL, pod, priority_class, quota
-from tests.console.harness import running_console
-from tests.workloads import workload
+from tests.builders import MEDIUM, SMALL, pod, priority_class, quota
+from tests.console.harness import copied, running_console
+from tests.console.steps import go, region
+from tests.sharing import As, gpu_pod, open_to_everyone
+from tests.workloads import plain, workload
+
+MARKUP = "<i id=planted>eve</i>"
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +167,7 @@ def test_rbac_decides_what_a_user_sees(console, sandbox, policy_path, tmp_path):
     assert (own["usage"][0]["used"], other["usage"][0]["used"], other["denials"]) == (3, None, None)
 
 
-# Last, since it deploys another policy.
+# The rest come last, since they deploy other policies.
 def test_a_slice_is_moved_saved_and_deployed(page, console, sandbox, policy):
     before, wanted = policy.read_text(), pod(namespace="plasma", gpus={SMALL: 2})
     expect(verdict(page, console, "plasma", wanted)).to_contain_text("Denied")
@@ -195,3 +199,80 @@ def test_a_slice_is_moved_saved_and_deployed(page, console, sandbox, policy):
     admit(sandbox, wanted)
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_role("region", name="Audit")).to_contain_text("Namespaces over their quota")
+
+
+@pytest.fixture(scope="module")
+def shared(sandbox, console, policy_path):
+    """The same cluster and console under sharing.yaml, where two people have GPU pods."""
+    copied("sharing.yaml", policy_path.parent).replace(policy_path)
+    for name in ("optics", "plasma"):
+        sandbox.api.delete(sandbox.api.path("Pod", namespace=name), now=True).check()
+    sandbox.deploy(policy_path)
+    open_to_everyone(sandbox)
+    pods = (
+        ("ada", gpu_pod("vision", MEDIUM, 2)),
+        (MARKUP, gpu_pod("vision", SMALL, 3, borrows=True)),
+        ("ada", gpu_pod("speech", SMALL, 2)),
+    )
+    for name in ("vision", "speech"):
+        sandbox.create_namespace(name)
+    for user, wanted in pods:
+        sandbox.wait_until(lambda user=user, wanted=wanted: As(sandbox, user).create(wanted).ok, "admission")
+    sandbox.wait_until(lambda: all(sandbox.api.get(own).check()["spec"].get("nodeName") for _, own in pods), "nodes")
+    return sandbox
+
+
+def test_the_pages_have_what_is_used_borrowed_and_held_by_each_person(shared, page, policy):
+    gpus, departments = region(page, "GPUs"), region(page, "Departments")
+    expect(gpus).to_contain_text("1g.12gb2 used2 + any granted14 present3 borrowed")
+    expect(departments).to_contain_text("slices6 used6 limit23 granted60 budget64 present")
+    expect(page.locator(".figures .warn")).to_have_count(0)
+    expect(region(page, "Projects and namespaces")).to_contain_text("1g.12gb0/any (borrow 3/7)2g.24gb2/any")
+    expect(region(page, "People").locator("tbody tr")).to_have_text(["adavisionslices4/4", f"{MARKUP}visionslices3/4"])
+
+    go(page, "namespace/vision")
+    expect(gpus).to_contain_text("3 of 7 borrowed")
+    expect(gpus).to_contain_text("slices4 used10 granted")
+    expect(region(page, "People").locator("tbody tr")).to_have_text(["adaslices4/4", f"{MARKUP}slices3/4"])
+
+    policy.write_text(policy.read_text().replace("gpuLimit: {slices: 6}", "gpuLimit: {slices: 5}"))
+    go(page, "")
+    expect(departments.locator(".figures .warn")).to_have_text("6 used")
+    finding = region(page, "Audit").get_by_role("listitem").filter(has_text="Department science")
+    expect(finding).to_contain_text("Its projects hold 6 slices, above the 5")
+    finding.get_by_role("link", name="science").click()
+    expect(page.get_by_label("slices limit")).to_have_value("5")
+
+
+def test_a_denial_by_each_cap_and_of_a_workload_is_reported(shared, console):
+    for user, wanted in (
+        ("ada", gpu_pod("vision", borrows=True)),
+        ("bob", gpu_pod("vision")),
+        ("bob", gpu_pod("vision", MEDIUM, borrows=True)),
+    ):
+        assert not As(shared, user).create(wanted).ok
+    # Written by hand: the service denies a workload only if another webhook changes its person.
+    about = {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "vision", "name": "llm"}
+    event = plain("v1", "Event", "by-hand", "vision", type="Warning", reason="WorkloadDenied", involvedObject=about)
+    shared.api.create(event | {"message": "person-mismatch: the annotation cannot be changed."}).check()
+
+    def are_reported():
+        denials = console.api.get("namespaces/vision").json()["denials"]
+        found = {(denial["kind"], violation["code"]) for denial in denials for violation in denial["violations"]}
+        of_pods = {("Pod", f"{cap}-over-limit") for cap in ("user", "department", "borrow")}
+        return found >= {*of_pods, ("Deployment", "person-mismatch")}
+
+    shared.wait_until(are_reported, "every Event")
+
+
+def test_a_user_who_may_read_one_namespace_sees_its_people(shared, policy_path, tmp_path):
+    shared.kubectl("delete", "clusterrolebinding", "everyone-edits")
+    shared.kubectl(
+        "-n", "vision", "create", "rolebinding", "v", "--clusterrole=view", "--serviceaccount=vision:default"
+    )
+    kubeconfig = tmp_path / "kubeconfig"
+    write_kubeconfig(kubeconfig, shared.api.server, shared.api.authority, shared.api.token("default", "vision"))
+    with running_console(policy_path, kubeconfig) as tenant:
+        shared.wait_until(lambda: tenant.api.get("overview").json()["cluster"]["only"] == ["vision"], "the role")
+        people = tenant.api.get("overview").json()["usage"]["people"]
+    assert [(row["person"], row["used"]) for row in people] == [(MARKUP, 3), ("ada", 4)]

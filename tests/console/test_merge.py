@@ -56,6 +56,9 @@ def outcome(mine, theirs, moves=(), choice=None):
         ({"a limitRange max cpu": "0.5"}, {"a limitRange max cpu": "500m"}),
         ({"cluster workloads all rules cpu max": 2}, {"cluster workloads all rules cpu max": "2"}),
         ({"a gpus nvidia.com/mig-2g.24gb": 1}, {"a gpus 2g.24gb": 1}),
+        ({"a workloads all defaults runtime": "1d"}, {"a workloads all defaults runtime": "24h"}),
+        ({"a workloads all rules runtime max": "60m"}, {"a workloads all rules runtime max": "1h"}),
+        ({"a borrow": {"slices": 2, "mig-2g.24gb": "any"}}, {"a borrow": {"2g.24gb": "any", "slices": 2}}),
         ({"a cleanupFailedPods after": "60m"}, {"a cleanupFailedPods after": "1h"}),
         (
             {"a workloads all rules profiles options": ["mig-1g.*"]},
@@ -73,6 +76,8 @@ def test_two_spellings_of_one_value_are_no_conflict_and_the_files_stays(mine, th
     [
         ({"a gpus gpu": 1}, {f"a gpus {SLICES}": 2}, None),
         ({"b quota pods": 1}, {"b quota services": "2"}, None),
+        # No move, although b's count of 4 goes as c's grows by 4.
+        ({"b gpus": {"slices": 9, SLICES: "any"}, f"c gpus {SLICES}": 5}, {f"c gpus {SLICES}": 5}, None),
         ({"cluster contact": "me"}, {"cluster ndots": 2}, None),
         ({"new": {"tier": "lab"}}, {"other": {}, "c": GONE}, None),
         ({"a quota": GONE}, {"a quota services": "2"}, {"a quota": {"services": "2"}}),
@@ -101,6 +106,8 @@ def test_edits_of_different_values_are_both_kept(mine, theirs, both):
         ({"a quota services": 1}, {"a quota": GONE}, "a quota"),
         ({"b gpus": GONE}, {"b gpus gpu": 1}, "b gpus"),
         ({"heir gpus": {}}, {"heir gpus": {"gpu": 1}}, "heir gpus"),
+        ({f"a gpus {SLICES}": "any"}, {f"a gpus {SLICES}": 0}, f"a gpus {SLICES}"),
+        ({"a perUser": {"gpu": 1}}, {"a perUser": {"slices": 1}}, "a perUser"),
         ({"a nodePools": ["y", "x"]}, {"a nodePools": ["x", "y", "z"]}, "a nodePools"),
     ],
 )

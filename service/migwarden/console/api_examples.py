@@ -11,13 +11,24 @@ spec:
     - {name: llm, image: registry.example/llm:1, resources: {limits: {nvidia.com/mig-1g.12gb: 1}}}
 """
 _GRANT = ["projects", "vision", "gpus", "1g.12gb"]
-_PROJECT = {"tier": "research", "department": "science", "gpus": {"1g.12gb": 2}}
-_TIER, _DEPARTMENT = {"priority": 400000, "quota": {"pods": "50"}}, {"gpuBudget": {"1g.12gb": 8}}
+_PROJECT = {
+    "tier": "research",
+    "department": "science",
+    "gpus": {"slices": 6, "1g.12gb": 2, "2g.24gb": "any"},
+    "perUser": {"slices": 4},
+    "borrow": {"1g.12gb": 7},
+    "workloads": {"interactive": {"defaults": {"runtime": "8h"}, "rules": {"runtime": {"max": "24h"}}}},
+}
+_TIER = {"priority": 400000, "quota": {"pods": "50"}}
+_DEPARTMENT = {"gpuBudget": {"slices": 14, "1g.12gb": 8}, "gpuLimit": {"1g.12gb": 4}}
+_LOAN = {"gpus": {"1g.12gb": 1}, "start": "2099-03-01", "until": "2099-03-15", "reason": "A deadline"}
+_LOANED = {"received": True, "other": None, **_LOAN, "state": "coming"}
 _POLICY = {
     "version": 1,
     "tiers": {"research": _TIER},
     "departments": {"science": _DEPARTMENT},
     "projects": {"vision": _PROJECT},
+    "loans": [{"to": "vision", **_LOAN}],
 }
 _SCHEMAS: dict[str, Any] = {
     "Policy": _POLICY,
@@ -25,6 +36,7 @@ _SCHEMAS: dict[str, Any] = {
     "Tier": _TIER,
     "Department": _DEPARTMENT,
     "Project": _PROJECT,
+    "Loaned": _LOANED,
     "Edit": {"op": "set", "path": _GRANT, "value": 3},
     "Violation": {
         "code": "kubernetes-quota",
@@ -40,7 +52,7 @@ _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("unseen", "only", "notes", "warnings", "unknown", "unreadable", "exceptions"), ()),
     **dict.fromkeys(("problems", "Verdict.violations", "NamespaceReport.unsaved"), ()),
     **dict.fromkeys(("tighter_quotas", "leftovers", "lost_limits", "moves", "conflicts"), ()),
-    **dict.fromkeys(("observe", "excluded", "locked", "unsaved"), False),
+    **dict.fromkeys(("observe", "excluded", "locked", "unsaved", "any", "borrows"), False),
     "path": _GRANT,
     "policy": _POLICY,
     "location": "/home/ada/gpu-platform/policy.yaml",
@@ -55,9 +67,14 @@ _FIELDS: dict[str, Any] = {
     "resource": "nvidia.com/mig-1g.12gb",
     "granted": 2,
     "pending": 0,
+    "loaned": 0,
+    "may_borrow": 7,
+    "person": "ada",
+    "limit": 4,
+    "Overview.loans": {"vision": [_LOANED]},
     "budget": 8,
     "present": 14,
-    "present_in_departments": {"science": {"nvidia.com/mig-1g.12gb": 14}},
+    "present_in_departments": {"science": {"nvidia.com/mig-1g.12gb": 14, "slices": 14}},
     "quota": "migwarden-project",
     "key": "quota.pods",
     "value": "50",

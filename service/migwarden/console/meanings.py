@@ -24,9 +24,11 @@ def in_scope(path: Path) -> Path:
 
 
 def holds_counts(path: Path) -> bool:
-    """Whether this is a map of devices, which replaces the inherited one whole. What it omits is 0."""
+    """Whether this is a map of devices, which replaces the inherited one whole."""
     match in_scope(path):
-        case ("gpus" | "gpuBudget" | "deviceClasses",) | ("workloads", _, "defaults", "gpus"):
+        case ("gpus" | "gpuBudget" | "gpuLimit" | "perUser" | "borrow" | "deviceClasses",):
+            return True
+        case ("workloads", _, "defaults", "gpus"):
             return True
     return False
 
@@ -69,6 +71,13 @@ def _reader(path: Path) -> Callable[[str], Any]:
     match in_scope(path):
         case ("priority" | "ndots",) | ("gpuClass", "priority"):
             return int
+        # Before the quantities, among which 30m is a fraction.
+        case (
+            ("cleanupFailedPods", "after")
+            | ("workloads", _, "defaults", "runtime")
+            | ("workloads", _, "rules", "runtime", "max")
+        ):
+            return values.seconds
         case (
             ("quota" | "limitRange", *_)
             | ("workloads", _, "defaults", "cpu" | "memory" | "memoryLimit")
@@ -77,6 +86,4 @@ def _reader(path: Path) -> Callable[[str], Any]:
             return quantity.parse
         case ("workloads", _, "rules", "profiles", "options"):
             return values.profile_pattern
-        case ("cleanupFailedPods", "after"):
-            return values.seconds
     return str

@@ -164,7 +164,9 @@ def _typed_moves(differences: list[Difference]) -> Iterator[Move]:
     for difference in differences:
         before, after = (_grants(difference.place, side) for side in (difference.base, difference.mine))
         for profile in before | after:
-            if gain := after.get(profile, 0) - before.get(profile, 0):
+            old, new = before.get(profile, 0), after.get(profile, 0)
+            # A change to or from `any` is no gain or loss.
+            if isinstance(old, int) and isinstance(new, int) and (gain := new - old):
                 gains.setdefault(profile, {}).setdefault(gain, []).append((*difference.path[:2], "gpus", profile))
     for by_gain in gains.values():
         if sum(gain * len(paths) for gain, paths in by_gain.items()) == 0:
@@ -175,15 +177,15 @@ def _typed_moves(differences: list[Difference]) -> Iterator[Move]:
             )
 
 
-def _grants(place: Path, value: Any) -> dict[str, int]:
+def _grants(place: Path, value: Any) -> Data:
     """Those in this value, which may be one count or a whole project."""
     match place, value:
-        case ("projects", _, "gpus", profile), int():
+        case ("projects", _, "gpus", profile), int() | "any":
             return {profile: value}
         case ("projects", _), {"gpus": counts}:
             return _grants((*place, "gpus"), counts)
         case ("projects", _, "gpus"), dict():
-            return {key_meaning(place, key): count for key, count in value.items() if isinstance(count, int)}
+            return {key_meaning(place, key): count for key, count in value.items()}
     return {}
 
 

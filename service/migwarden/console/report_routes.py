@@ -25,7 +25,7 @@ def router(file: PolicyFile, cluster: Cluster) -> APIRouter:
 
     @routes.get("/overview")
     async def get_overview(live: Live = True) -> schemas.Overview:
-        """GPUs granted, used and present, the tiers, every governed namespace, denials, and what `audit` finds."""
+        """GPUs granted, used and present, loans, tiers, every governed namespace, denials, and what `audit` finds."""
         return await preview_overview(schemas.Edits(), live)
 
     @routes.post("/overview")

@@ -12,8 +12,8 @@ from migwarden.kube.violation import Violation
 from migwarden.policy.values import NamespaceName
 from migwarden.problems import Problem
 from migwarden.reports.denials import Denial
-from migwarden.reports.explain import Explanation
-from migwarden.reports.usage import NamespaceUsage, Usage
+from migwarden.reports.explain import Explanation, Loaned
+from migwarden.reports.usage import NamespaceUsage, PersonUsage, Usage
 from migwarden.yamlio.edits import Edit
 
 # Each edit copies its section. A larger change sets a whole section in one edit.
@@ -77,7 +77,9 @@ class Rung(Body):
 
     name: str
     tier: str | None
-    """null for a GPU class."""
+    """null for a GPU class, and for the class of borrowers."""
+    borrows: bool = False
+    """Whether this is `gpu-borrowed`."""
     priority: int
     preempts: bool
     description: str | None
@@ -92,6 +94,8 @@ class NamespaceRow(Body):
     observe: bool
     closed: bool
     """Whether only granted GPUs are allowed."""
+    timed: bool
+    """Whether some workload type has a `runtime`."""
     unsaved: bool
     """Whether the edits change its settings."""
 
@@ -105,8 +109,11 @@ class Overview(Body):
     basis: Basis
     cluster: ClusterState | None
     usage: Usage
+    """A row whose `resource` is `slices` sums the MIG profiles beside it, so do not add it to them."""
+    loans: dict[str, list[Loaned]]
+    """By the project that receives them."""
     present_in_departments: dict[str, dict[str, int]] | None
-    """For each department, the GPUs of the node pools that it may use. null if nodes cannot be seen."""
+    """For each department, the GPUs and `slices` of the node pools that it may use. null if nodes cannot be seen."""
     classes: list[Rung]
     namespaces: list[NamespaceRow]
     audit: list[FindingGroup] | None
@@ -130,6 +137,9 @@ class NamespaceReport(Body):
     unsaved: list[str]
     """The keys of `effective.values` that the edits set, change or remove."""
     usage: list[NamespaceUsage]
+    """`granted` includes what is `loaned` now. With `any`, it is the most that the `slices` row allows."""
+    people: list[PersonUsage]
+    """What each person holds of what `perUser` caps."""
     quotas: list[QuotaUse]
     """What the namespace's live quotas count, but for the grants, which are in `usage`."""
     denials: list[Denial] | None

@@ -10,11 +10,12 @@ from migwarden.cluster.snapshot import Snapshot
 from migwarden.console.drafts import Drafted
 from migwarden.console.live import Reading
 from migwarden.console.schemas import FindingGroup, NamespaceReport, NamespaceRow, Overview, QuotaUse, Rung
-from migwarden.gpus import holdings
+from migwarden.gpus import amounts, holdings
 from migwarden.kube import dra
+from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 from migwarden.reports.denials import Denial
-from migwarden.reports.explain import Explanation, explain
+from migwarden.reports.explain import Explanation, Loaned, explain
 from migwarden.reports.usage import Usage, usage
 
 
@@ -32,6 +33,7 @@ def overview(policy: Drafted, reading: Reading, denials: list[Denial] | None) ->
             department=effective.department,
             observe=effective.observe,
             closed=effective.gpus is not None,
+            timed=_is_timed(effective),
             unsaved=resolver is not saved and effective != saved.namespace(name, labels.get(name, {})),
         )
         for name, effective in governed.items()
@@ -40,6 +42,7 @@ def overview(policy: Drafted, reading: Reading, denials: list[Denial] | None) ->
         basis=policy.basis,
         cluster=reading.state,
         usage=_usage(resolver, reading),
+        loans=_loans(resolver),
         present_in_departments=_in_pools(resolver, reading.snapshot) if reading.snapshot.sees("nodes") else None,
         classes=sorted(_rungs(resolver, Counter(row.tier for row in rows)), key=lambda rung: -rung.priority),
         namespaces=sorted(rows, key=lambda row: not row.project),
@@ -48,11 +51,28 @@ def overview(policy: Drafted, reading: Reading, denials: list[Denial] | None) ->
     )
 
 
+def _is_timed(effective: Effective) -> bool:
+    return any(
+        "runtime" in kind.defaults or any(rule.key == "runtime" for rule in kind.rules)
+        for kind in effective.workloads.values()
+    )
+
+
+def _loans(resolver: Resolver) -> dict[str, list[Loaned]]:
+    receivers = dict.fromkeys(loan.to for loan in resolver.policy.loans)
+    return {name: [loan for loan in explain(resolver, name).loans if loan.received] for name in receivers}
+
+
 def _usage(resolver: Resolver, reading: Reading) -> Usage:
     """What a few namespaces use says nothing of the totals, which stay unknown."""
     whole, read = usage(reading.snapshot, resolver), {seen.only for seen in reading.own}
-    own = [row for seen in reading.own for row in usage(seen, resolver).namespaces]
-    return replace(whole, namespaces=own + [row for row in whole.namespaces if row.namespace not in read])
+    parts = [usage(seen, resolver) for seen in reading.own]
+    own = [row for part in parts for row in part.namespaces]
+    return replace(
+        whole,
+        namespaces=own + [row for row in whole.namespaces if row.namespace not in read],
+        people=[row for part in (*parts, whole) for row in part.people],
+    )
 
 
 def _in_pools(resolver: Resolver, seen: Snapshot) -> dict[str, dict[str, int]]:
@@ -60,7 +80,8 @@ def _in_pools(resolver: Resolver, seen: Snapshot) -> dict[str, dict[str, int]]:
     for name in resolver.policy.departments:
         pools = resolver.layer(None, name).settings.get(("nodePools",))
         inside = resolver.nodes_in(pools.value if pools else None, seen.nodes.values())
-        found[name] = {kind.resource: count for kind, count in holdings.of_nodes(inside, resolver.kind_of).items()}
+        present = holdings.of_nodes(inside, resolver.kind_of)
+        found[name] = {key.resource: amounts.measure(present, key) for key in (*present, amounts.SLICES)}
     return found
 
 
@@ -79,6 +100,17 @@ def _rungs(resolver: Resolver, members: Counter[str | None]) -> Iterator[Rung]:
     declared = (policy.cluster.gpu_class, *(tier.gpu_class for tier in policy.tiers.values()))
     for name, priority in {gpu_class.name: gpu_class.priority for gpu_class in declared if gpu_class}.items():
         yield Rung(name=name, tier=None, priority=priority, preempts=True, description=None, namespaces=0)
+    if resolver.has_borrowing:
+        own = resolver.classes[names.BORROWED_CLASS]
+        yield Rung(
+            name=own.name,
+            tier=None,
+            borrows=True,
+            priority=own.value,
+            preempts=own.preempts,
+            description=None,
+            namespaces=0,
+        )
 
 
 def explained(name: str, resolver: Resolver, seen: Snapshot) -> Explanation:
@@ -95,7 +127,7 @@ def namespace(name: str, policy: Drafted, reading: Reading, denials: list[Denial
         for finding in (audit(seen, saved) if reading.answered else ())
         if finding.namespace == name or finding.kind == "Namespace" or finding.code == "unseen"
     )
-    effective = explained(name, resolver, seen)
+    effective, used = explained(name, resolver, seen), usage(seen, resolver)
     after, before = ({value.key: value for value in each.values} for each in (effective, explained(name, saved, seen)))
     return NamespaceReport(
         basis=policy.basis,
@@ -103,7 +135,8 @@ def namespace(name: str, policy: Drafted, reading: Reading, denials: list[Denial
         exists=name in seen.namespaces if seen.sees("namespaces") else None,
         effective=effective,
         unsaved=[key for key in after | before if after.get(key) != before.get(key)],
-        usage=usage(seen, resolver).namespaces,
+        usage=used.namespaces,
+        people=used.people,
         quotas=[
             QuotaUse(quota=quota.metadata.name, key=key, used=quota.status.used.get(key, "0"), hard=hard)
             for quota in seen.quotas.get(name, ())

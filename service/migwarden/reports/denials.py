@@ -18,7 +18,7 @@ from migwarden.kube.objects import Event, Owned
 from migwarden.kube.violation import Violation
 from migwarden.policy.resolver import Resolver
 
-_OF_THE_SERVICE = ("PodDenied", "ClaimDenied")
+_OF_THE_SERVICE = ("PodDenied", "ClaimDenied", "WorkloadDenied")
 # Of Kubernetes' workload controllers, of a Deployment whose ReplicaSet is refused, and of a pod whose claim is.
 _OF_CONTROLLERS = ("FailedCreate", "ReplicaSetCreateError", "FailedResourceClaimCreation")
 # Each list of Events reads them all from etcd, and a selector has no "or". So one list leaves out the commonest.

@@ -2,7 +2,7 @@
 
 import { address, fill, h } from "./dom.js";
 import { draft } from "./draft.js";
-import { count, dotted, profile } from "./words.js";
+import { count, dotted } from "./words.js";
 
 export const button = (label, onclick, kind = "plain", attributes = {}) =>
   h(`button.button.${kind}`, { type: "button", onclick, ...attributes }, label);
@@ -70,55 +70,6 @@ export function clusterState(cluster) {
   return state("warn", text, ["Deploy this one with ", h("code", "pulumi up"), "."]);
 }
 
-export const legend = (limit) =>
-  h("span.legend", h("span.used", "used"), h("span.granted", "granted"), h("span.limit", limit));
-
-/** A bar for each row: what is used and granted, against the budget or else what is present. null is unknown. */
-export function meters(rows) {
-  const largest = Math.max(...rows.map((row) => row.granted ?? 0));
-  return rows.map((row) => meter(row, largest));
-}
-
-function meter({ resource, used, granted, budget = null, present = null, pending, tighter_quotas = [] }, largest) {
-  const limit = budget ?? present;
-  // With only grants known, each bar would be full; they are compared with each other instead.
-  const scale = Math.max(used ?? 0, granted ?? 0, limit ?? (used === null ? largest : 0), 1);
-  const layer = (kind, amount) => {
-    const element = h(`span.${kind}`);
-    element.style.width = `${(100 * (amount ?? 0)) / scale}%`;
-    return element;
-  };
-  const excess = limit !== null && granted > limit;
-  const overused = granted !== null && used > granted;
-  const figure = (amount, name, tone) =>
-    amount != null && h(`span.${tone ? "warn" : "plain"}`, h("b", amount), ` ${name}`);
-  return h(
-    "div.meter",
-    h("span.profile", { title: resource }, profile(resource)),
-    h(
-      "span.bar",
-      { "aria-hidden": "true" },
-      layer("limit", limit),
-      layer("granted", granted),
-      layer("used", used),
-      excess && layer("excess", limit),
-    ),
-    h(
-      "span.figures",
-      figure(used, pending ? `used (${pending} pending)` : "used", overused),
-      figure(granted, "granted", excess),
-      figure(budget, "budget"),
-      figure(present, "present", present < granted && !excess),
-    ),
-    tighter_quotas.map((quota) => h("p.capped", otherQuota(quota))),
-  );
-}
-
-export function otherQuota({ name, hard, scopes }) {
-  const whose = scopes.length ? ` to pods that are ${scopes.join(" and ")}` : "";
-  return `The ResourceQuota “${name}” allows ${hard}${whose}. It is not part of the policy.`;
-}
-
 const TONES = { error: "bad", warning: "warn", info: "plain" };
 
 export function findings(groups) {
@@ -142,7 +93,8 @@ export const namespaceOf = ({ kind, namespace, name }) => (kind === "Namespace" 
 function finding({ kind, namespace, name, message, observed }) {
   const home = namespaceOf({ kind, namespace, name });
   const link = home && h("a", { href: address("namespace", home) }, home);
-  const subject = kind === "Namespace" ? link : [link, home && " / ", name];
+  const form = kind === "Department" && formAddress(["departments", name]);
+  const subject = kind === "Namespace" ? link : [link, home && " / ", form ? h("a", { href: form }, name) : name];
   const mode = observed && [" ", badge("observe", "warn")];
   const head = kind !== "" && h("div.subject", h("span.muted", kind), " ", subject, mode);
   return h("li", head, h("div.message", message));

@@ -2,9 +2,15 @@
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+/** The key for all MIG profiles together, and the count of a profile that only it bounds. */
+export const [SLICES, ANY] = ["slices", "any"];
+
 /** The key that people write in a policy for a GPU resource. */
 export const profile = (key) =>
   key.replace(/^(nvidia\.com\/)?(mig-(?=\d+g\.)|(?=(p?gpu|gpu\.shared)$))/, "").replaceAll("+", ".");
+
+/** The compute slices of one such GPU. Whole GPUs have none. */
+export const slicesIn = (key) => Number(/^(\d+)g\./.exec(profile(key))?.[1] ?? 0);
 
 /** The resource that such a key means. */
 export const resourceOf = (key) => (key.includes("/") ? key : `nvidia.com/${/^\d/.test(key) ? `mig-${key}` : key}`);

@@ -114,7 +114,7 @@ export class Form {
     return slot;
   }
 
-  input(path, label, { read = READ.amount, placeholder = "", keep, also, numeric } = {}) {
+  input(path, label, { read = READ.amount, placeholder = "", keep, also, numeric, orAny } = {}) {
     const inherited = this.inherited(path);
     // A count that is empty is sent as it is, to be refused: it must not pass for a removal.
     const valueOf = (text) => (text === "" && !numeric ? undefined : text === "null" ? null : read(text));
@@ -124,7 +124,7 @@ export class Form {
       value: stillHolds ? typed : shown(this.get(path)),
       placeholder: inherited ? shown(inherited.value) : placeholder,
       title: inherited && `Inherits ${shown(inherited.value)} from ${inherited.scope}`,
-      ...(numeric ? COUNT_INPUT : { type: "text" }),
+      ...(numeric && !orAny ? COUNT_INPUT : { type: "text" }),
       autocomplete: "off",
       spellcheck: "false",
       oninput: () => {

@@ -2,7 +2,7 @@
 
 import { focusKey, h, newId } from "../dom.js";
 import { button, datalist } from "../parts.js";
-import { profile } from "../words.js";
+import { profile, slicesIn } from "../words.js";
 
 const row = (name, slot, last) => h("div.map-row", h("span.path", name), slot, h("span.note", last));
 
@@ -43,8 +43,11 @@ function remover(form, path, key, keep) {
 /** The map's own key for a profile, which has several spellings. */
 export const keyFor = (counts, name) => Object.keys(counts ?? {}).find((key) => profile(key) === profile(name)) ?? name;
 
-/** GPU counts, which a narrower scope replaces whole. `alsoAt` names where else a count's problems are reported. */
-export function gpuCounts(form, path, noun, profiles, { keep = path.length, alsoAt } = {}) {
+/**
+ * GPU counts, which a narrower scope replaces whole. `alsoAt` names where else a count's problems are reported.
+ * With `orAny`, a MIG profile's count may be `any`, which a numeric keypad could not type.
+ */
+export function gpuCounts(form, path, noun, profiles, { keep = path.length, alsoAt, orAny } = {}) {
   const counts = form.get(path) ?? {};
   const add = (name) => {
     const key = keyFor(counts, name);
@@ -54,7 +57,11 @@ export function gpuCounts(form, path, noun, profiles, { keep = path.length, also
   const field = (key) =>
     row(
       key,
-      form.input([...path, key], `${key} ${noun}`, { numeric: true, also: alsoAt?.(key) }),
+      form.input([...path, key], `${key} ${noun}`, {
+        numeric: true,
+        orAny: orAny && slicesIn(key) > 0,
+        also: alsoAt?.(key),
+      }),
       remover(form, path, key, keep),
     );
   const unused = profiles.filter((name) => !Object.hasOwn(counts, keyFor(counts, name)));

@@ -3,11 +3,12 @@
 import { h } from "../dom.js";
 import { draft } from "../draft.js";
 import { datalist } from "../parts.js";
-import { dotted } from "../words.js";
+import { ANY, SLICES, count, dotted, slicesIn } from "../words.js";
 import { COUNT_INPUT, inheritedBy } from "./fields.js";
 import { keyFor } from "./maps.js";
 
 const isCount = (value) => Number.isInteger(value) && value >= 0;
+const isAny = (counts, key) => counts[key] === ANY && slicesIn(key) > 0 && counts[SLICES] !== undefined;
 
 export function mover(form) {
   const others = draft.names("projects").filter((name) => name !== form.scope[1]);
@@ -60,23 +61,42 @@ async function move(giver, name, profile, amount) {
   if (!grants) {
     throw new Error(`${name} is not limited, and a grant would take every other GPU from it. Set its grants first.`);
   }
-  const [given, taken] = [[...from, keyFor(draft.get(from), profile)], keyFor(grants, profile)];
-  const wrong = [given, ...Object.keys(grants).map((key) => [...source, key])].find(
-    (path) => !isCount(draft.get(path) ?? 0),
+  if (profile === SLICES && grants[SLICES] === undefined) {
+    throw new Error(`${name} has no slices, and they would cap its profiles. Move a profile, or give it slices first.`);
+  }
+  const own = draft.get(from) ?? {};
+  const [given, taken] = [own, grants].map((counts) => shares(counts, profile, amount));
+  const wrong = [...given.map(([key]) => [...from, key]), ...Object.keys(grants).map((key) => [...source, key])].find(
+    (path) => !isCount(draft.get(path) ?? 0) && !isAny(draft.get(path.slice(0, -1)), path.at(-1)),
   );
   if (wrong) throw new Error(`First make ${dotted(wrong)} a whole number.`);
-  const has = draft.get(given) ?? 0;
-  if (has < amount) throw new Error(`It has only ${has} to give.`);
+  for (const [key, share] of given) {
+    const has = own[key] ?? 0;
+    if (has < share) throw new Error(`It has only ${key === SLICES ? count(has, "slice") : has} to give.`);
+  }
 
-  const total = (draft.get([...source, taken]) ?? 0) + amount;
+  const totals = taken.map(([key, share]) => [key, (grants[key] ?? 0) + share]);
+  // Whether a side has `slices`, and has the profile at `any`, decided which of its counts change.
+  const deciding = (slicesIn(profile) ? [profile, SLICES] : []).flatMap((key) => [from, to].map((at) => [...at, key]));
   draft.move(
     [
-      [given, has - amount],
-      [to, { ...grants, [taken]: total }],
+      ...given.map(([key, share]) => [[...from, key], own[key] - share]),
+      [to, { ...grants, ...Object.fromEntries(totals) }],
     ],
-    { paths: [given, [...to, taken]], reads: source === to ? [] : decidingGrants(taker, source) },
+    {
+      paths: [...given.map(([key]) => [...from, key]), ...taken.map(([key]) => [...to, key])],
+      reads: [...deciding, ...(source === to ? [] : decidingGrants(taker, source))],
+    },
   );
-  return `${name} now has ${total} × ${taken}.`;
+  const said = totals.map(([key, total]) => (key === SLICES ? count(total, "slice") : `${total} × ${key}`));
+  return `${name} now has ${said.join(" and ")}.`;
+}
+
+/** The counts of a grant that a move changes, each with how much. As in a loan, a profile takes its slices along. */
+function shares(counts, profile, amount) {
+  const key = keyFor(counts, profile);
+  const slices = counts[SLICES] === undefined ? 0 : amount * slicesIn(key);
+  return [...(isAny(counts, key) ? [] : [[key, amount]]), ...(slices ? [[SLICES, slices]] : [])];
 }
 
 /** Every value that decides which grants a project inherits, when it has them from `source`. */

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { draft } from "../draft.js";
 import { card } from "../parts.js";
 import { READ, fieldRow, labelled } from "./fields.js";
-import { budgetCard, grantsCard } from "./grants.js";
+import { budgetCard, grantsCard, sharingCard } from "./grants.js";
 import { mergedMap } from "./maps.js";
 import { workloadsCard } from "./workloads.js";
 
@@ -24,6 +24,7 @@ export function scopeCards(form) {
     card("General", null, h("div.body.fields", generalFields(form))),
     section === "departments" && budgetCard(form),
     grantsCard(form),
+    sharingCard(form),
     section !== "cluster" &&
       card("Quota", "for each namespace", h("div.body", mergedMap(form, ["quota"], "quota key", QUOTA_KEYS))),
     workloadsCard(form),

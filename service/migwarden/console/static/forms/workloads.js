@@ -10,10 +10,12 @@ import { gpuCounts, mergedMap } from "./maps.js";
 const TYPES = ["all", "interactive", "training", "distributed", "inference", "other"];
 const AMOUNTS = ["gpus", "cpu", "memory", "memoryLimit"];
 const BOUNDS = ["min", "max", "step", "options", "required", "fixed"];
-const LISTS = [
+// The rules with a single field.
+const SINGLES = [
   ["profiles", "options", "Allowed profiles", "any; or 1g.12gb, 2g.*"],
   ["images", "options", "Allowed images", "any; or registry.example/*"],
   ["labels", "required", "Required labels", "none; or team, cost-center"],
+  ["runtime", "max", "Longest runtime of a GPU pod", "no limit; or 24h", READ.text],
 ];
 
 export function workloadsCard(form) {
@@ -57,13 +59,14 @@ export function workloadsCard(form) {
     const bound = (field) => labelled(field, form.input(rule(key, field), `${key} ${field}`));
     return row("div.rule", key, ["min", "max", "step"].map(bound), ["required", "fixed", "locked"]);
   };
-  const list = ([key, field, title, placeholder]) => {
-    const input = form.input(rule(key, field), title, { read: READ.list, placeholder });
+  const single = ([key, field, title, placeholder, read = READ.list]) => {
+    const input = form.input(rule(key, field), title, { read, placeholder });
     return row("div.rule.list", key, labelled(title, input), ["locked"]);
   };
   const defaults = AMOUNTS.slice(1).map((key) =>
     labelled(key, form.input([...root, "defaults", key], `default ${key}`)),
   );
+  const runtime = form.input([...root, "defaults", "runtime"], "default runtime", { read: READ.text });
   const gpus = [...root, "defaults", "gpus"];
   const inheritedGpus = form.inherited(gpus);
   return card(
@@ -72,11 +75,11 @@ export function workloadsCard(form) {
     h("div.tabs", { role: "group", "aria-label": "Workload type" }, TYPES.map(tab)),
     // For the problems of the types that are not shown.
     h("div.other-types", form.slot(["workloads"])),
-    h("div.body.group", h("h3", "Rules"), AMOUNTS.map(amounts), LISTS.map(list)),
+    h("div.body.group", h("h3", "Rules"), AMOUNTS.map(amounts), SINGLES.map(single)),
     h(
       "div.body.group.stack",
       h("h3", "Defaults, where the main container has none"),
-      h("div.fields", defaults),
+      h("div.fields", defaults, labelled("runtime of a GPU pod", runtime)),
       h("h4", "GPUs", inheritedGpus && h("span.muted", ` replace those of ${inheritedGpus.scope}`)),
       form.slot(gpus, gpuCounts(form, gpus, "default", knownProfiles(), { keep: 0 })),
       h("h4", "Labels"),

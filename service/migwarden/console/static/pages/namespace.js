@@ -1,11 +1,14 @@
 import { address, fill, h, refill } from "../dom.js";
 import { draft, isMap } from "../draft.js";
+import { meters } from "../meters.js";
 import * as parts from "../parts.js";
+import { loansCard, peopleCard, timeLimitsCard } from "../sharing.js";
 import { ago, dotted, spelled } from "../words.js";
 
 const { badge, card, empty } = parts;
 
 const OWN_QUOTAS = ["migwarden-project", "migwarden-tier"];
+const ON_GPUS = ["gpus", "borrow", "gpuLimit"];
 const GROUPS = { quota: "Quota", limitRange: "Container limits", workloads: "Workloads" };
 
 export async function namespacePage([name = ""]) {
@@ -19,7 +22,7 @@ export async function namespacePage([name = ""]) {
 }
 
 function content(report) {
-  const { namespace, project, tier, department, excluded, values, exceptions, notes } = report.effective;
+  const { namespace, project, tier, department, excluded, values, exceptions, notes, loans } = report.effective;
   const observes = values.some(({ key, value }) => key === "mode" && value === "observe");
   const facts = h(
     "div.wrap",
@@ -45,8 +48,11 @@ function content(report) {
       "div.columns.even",
       h(
         "div.stack",
-        card("GPUs", report.unsaved.includes("gpus") && badge("unsaved", "warn"), gpus(report)),
+        card("GPUs", report.unsaved.some((key) => ON_GPUS.includes(key)) && badge("unsaved", "warn"), gpus(report)),
+        people(report),
         card("Recent denials", "from Events, one for each workload", denials(report)),
+        loansCard(loans.map((loan) => ({ ...loan, project: namespace }))),
+        timeLimitsCard(values),
         report.quotas.length > 0 && card("Quota in use", null, quotas(report.quotas)),
         report.audit?.length > 0 && card("Audit", null, parts.findings(report.audit)),
         exceptions.length > 0 && card("Exceptions", null, h("ul.rows", exceptions.map(exception))),
@@ -56,9 +62,21 @@ function content(report) {
   ];
 }
 
-function gpus({ usage }) {
+const valueOf = ({ values }, name) => values.find(({ key }) => key === name)?.value ?? {};
+
+function gpus({ usage, effective }) {
   if (!usage.length) return empty("No GPU is granted or known to be in use.");
-  return h("div.body", parts.meters(usage));
+  const limit = valueOf(effective, "gpuLimit");
+  const shared = [`The projects of ${effective.department} together are limited to `, h("code", spelled(limit)), "."];
+  return h("div.body", meters(usage), Object.keys(limit).length > 0 && h("p.note", shared));
+}
+
+function people({ people, effective, cluster }) {
+  const cap = valueOf(effective, "perUser");
+  const isSeen = cluster && !cluster.error && !cluster.unseen.includes("pods");
+  const who = isSeen ? "No known person holds any of that." : "Who holds what is not known.";
+  const otherwise = Object.keys(cap).length > 0 && ["Each may hold ", h("code", spelled(cap)), `. ${who}`];
+  return peopleCard(people, { otherwise });
 }
 
 function quotas(rows) {

@@ -1,13 +1,15 @@
 import { address, fill, h, refill } from "../dom.js";
 import { draft } from "../draft.js";
+import { grantOf, isOverborrowed, isOverused, legend, meters, otherQuota } from "../meters.js";
 import * as parts from "../parts.js";
+import { loansCard, peopleCard } from "../sharing.js";
 import { count, profile } from "../words.js";
 
-const { badge, card, empty, legend, meters, paged } = parts;
+const { badge, card, empty, paged } = parts;
 
 export async function overviewPage() {
   const [state, gpus, audit, list, ladder] = [h("div", { role: "status" }), h("div"), h("div"), h("div"), h("div")];
-  const [departments, basis] = [h("div"), h("div")];
+  const [departments, basis, shared] = [h("div"), h("div"), h("div.stack.optional")];
   const tally = h("span.muted", { role: "status" });
   const search = h("input", {
     type: "search",
@@ -33,6 +35,7 @@ export async function overviewPage() {
     refill(departments, departmentBars(overview));
     refill(ladder, tierLadder(overview.classes));
     fill(audit, auditFindings(overview));
+    fill(shared, sharingCards(overview));
     rows = namespaceRows(overview);
     drawList();
   }
@@ -62,6 +65,7 @@ export async function overviewPage() {
         "div.stack",
         card("Tiers", "highest priority first", ladder),
         card("Audit", null, audit),
+        shared,
         warnings.length > 0 && card("Warnings in the file", badge(warnings.length, "warn"), parts.problems(warnings)),
       ),
     ),
@@ -70,12 +74,25 @@ export async function overviewPage() {
 
 function profileBars({ usage }) {
   if (!usage.profiles.length) return empty("No GPU is granted, used or known to be present.");
-  return h("div.body", meters(usage.profiles));
+  const withAny = new Set(usage.namespaces.filter((row) => row.any).map((row) => row.resource));
+  return h("div.body", meters(usage.profiles.map((row) => ({ ...row, plus_any: withAny.has(row.resource) }))));
+}
+
+function sharingCards({ usage, loans }) {
+  const received = Object.entries(loans).flatMap(([project, own]) => own.map((loan) => ({ ...loan, project })));
+  return [loansCard(received), peopleCard(usage.people, { withNamespaces: true })];
 }
 
 function departmentBars({ usage, present_in_departments: inPools, basis }) {
-  const withPools = (row) => ({ ...row, present: inPools && (inPools[row.department][row.resource] ?? 0) });
-  const rows = Map.groupBy(usage.departments.map(withPools), (row) => row.department);
+  const idOf = ({ department, resource }) => `${department} ${resource}`;
+  const withAny = new Set(usage.namespaces.filter((row) => row.any).map(idOf));
+  const completed = (row) => ({
+    ...row,
+    present: inPools && (inPools[row.department][row.resource] ?? 0),
+    // A budget that names the profile is charged with all that `any` could come to.
+    plus_any: row.budget === null && withAny.has(idOf(row)),
+  });
+  const rows = Map.groupBy(usage.departments.map(completed), (row) => row.department);
   const department = ({ name }) =>
     h(
       "div.body.group",
@@ -90,14 +107,16 @@ function departmentBars({ usage, present_in_departments: inPools, basis }) {
 
 /** The share of its scarcest GPU that is granted or used, and the share that is used. */
 function fullness(rows) {
-  const share = (amount) =>
-    Math.max(0, ...rows.map((row) => (amount(row) ?? 0) / Math.max(row.budget ?? row.present ?? Infinity, 1)));
-  return { taken: share((row) => Math.max(row.granted, row.used)), used: share((row) => row.used) };
+  const share = (amount, bound) =>
+    Math.max(0, ...rows.map((row) => (row[amount] ?? 0) / Math.max(bound(row) ?? Infinity, 1)));
+  const used = share("used", (row) => row.limit ?? row.budget ?? row.present);
+  const granted = share("granted", (row) => row.budget ?? row.present);
+  return { taken: Math.max(granted, used), used };
 }
 
 function tierLadder(classes) {
   if (!classes.length) return empty("The policy has no tiers.");
-  const rung = ({ name, tier, priority, preempts, description, namespaces }) =>
+  const rung = ({ name, tier, borrows, priority, preempts, description, namespaces }) =>
     h(
       `li.${tier === null ? "gpu-class" : "tier"}`,
       h(
@@ -108,7 +127,8 @@ function tierLadder(classes) {
       h(
         "div.muted",
         [
-          tier === null ? "GPU pods of lower tiers" : count(namespaces, "namespace"),
+          borrows && "Pods that borrow idle GPUs",
+          !borrows && (tier === null ? "GPU pods of lower tiers" : count(namespaces, "namespace")),
           !preempts && "never preempts",
           description,
         ]
@@ -151,14 +171,19 @@ function matches({ text, gpus }, word) {
 function namespaceTable(rows, words) {
   const live = rows.some((row) => row.gpus.some((gpu) => gpu.used !== null));
   const none = (text) => h("span.muted", text);
-  const chip = ({ resource, used, granted, tighter_quotas: [tightest] }) =>
-    h(
-      `span.chip.${granted !== null && used > granted ? "bad" : tightest ? "warn" : "plain"}`,
-      { title: tightest && parts.otherQuota(tightest) },
-      profile(resource),
-      h("b", [used ?? (live ? "?" : null), granted].filter((amount) => amount !== null).join("/")),
+  const ratio = (held, most) => [held ?? (live ? "?" : null), most].filter((amount) => amount !== null).join("/");
+  const chip = (gpu) => {
+    const [tightest] = gpu.tighter_quotas;
+    return h(
+      `span.chip.${isOverused(gpu) || isOverborrowed(gpu) ? "bad" : tightest ? "warn" : "plain"}`,
+      { title: tightest && otherQuota(tightest) },
+      profile(gpu.resource),
+      h("b", ratio(gpu.used, grantOf(gpu))),
+      gpu.loaned !== 0 && ` (loans ${gpu.loaned > 0 ? "+" : ""}${gpu.loaned})`,
+      (gpu.may_borrow > 0 || gpu.borrowed > 0) && ` (borrow ${ratio(gpu.borrowed, gpu.may_borrow)})`,
       tightest && ` (quota ${tightest.hard})`,
     );
+  };
   const isSought = ({ name }) => words.some((word) => name.toLowerCase().includes(word));
   const workload = ({ kind, name }) => h("span.sought", h("span.muted", kind), " ", name);
   const cells = (row) => [
@@ -167,6 +192,7 @@ function namespaceTable(rows, words) {
       h("a.name", { href: address("namespace", row.name), "data-key": row.name }, row.name),
       !row.project && badge("namespace"),
       row.observe && badge("observe", "warn"),
+      row.timed && badge("time limit"),
       row.unsaved && badge("unsaved", "warn"),
       row.denied.length > 0 && badge(`${row.denied.length.toLocaleString("en")} denied`, "bad"),
       row.findings && badge(count(row.findings, "finding"), "bad"),

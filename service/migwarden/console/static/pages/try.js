@@ -3,7 +3,7 @@ import { fill, h } from "../dom.js";
 import { draft } from "../draft.js";
 import * as parts from "../parts.js";
 import { results } from "../verdicts.js";
-import { profile, resourceOf } from "../words.js";
+import { SLICES, profile, resourceOf } from "../words.js";
 
 // These outlive a visit to another page. `replaced` is the text that an example took the place of.
 const typed = { manifests: "", namespace: "", withDraft: true, example: "", replaced: "" };
@@ -116,7 +116,8 @@ export function tryPage([given], signal) {
 }
 
 function examplePod(namespace) {
-  const key = profile(Object.keys(draft.get(["projects", namespace, "gpus"]) ?? {})[0] ?? "1g.12gb");
+  const granted = Object.keys(draft.get(["projects", namespace, "gpus"]) ?? {});
+  const key = profile(granted.find((name) => name !== SLICES) ?? "1g.12gb");
   return `apiVersion: v1
 kind: Pod
 metadata:
