@@ -25,7 +25,7 @@ _EXCLUDED = [f"excluded-{number}" for number in range(10)]
 _PLENTY = 100_000
 
 
-def _policy(projects: Iterable[str]) -> str:
+def policy(projects: Iterable[str]) -> str:
     """The benchmark's, with projects under every sort of cap."""
     document = yaml.safe_load(cluster.POLICY.read_bytes())
     document["cluster"]["exclude"] = ["excluded-*"]
@@ -38,7 +38,7 @@ def _policy(projects: Iterable[str]) -> str:
 
 def measure(sizes: Sizes) -> Iterator[Row]:
     with cluster.bare() as now:
-        now.deploy(_policy(_PROJECTS), replicas=2)
+        now.deploy(policy(_PROJECTS), replicas=2)
         for name in _PROJECTS:
             cluster.add_namespace(now, name, {})
         with cluster.bare() as before:
@@ -130,7 +130,7 @@ def many_pods(sizes: Sizes) -> Iterator[Row]:
             yield pod
 
     with cluster.bare() as sandbox:
-        sandbox.deploy(_policy(homes), managed_by="service")
+        sandbox.deploy(policy(homes), managed_by="service")
         for name in homes:
             cluster.add_namespace(sandbox, name, {})
         (replica,) = sandbox.service_pids()

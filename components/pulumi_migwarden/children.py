@@ -63,7 +63,10 @@ class AdmissionService(Component):
 
 
 class ProjectQuotas(Component):
-    """Every enforced project's LimitRange and ResourceQuota, by namespace, unless the service manages them."""
+    """Every enforced project's LimitRange and ResourceQuota, by namespace, and with `dra` the DeviceClasses.
+
+    It has none of them if the service manages them.
+    """
 
     def __init__(
         self, name: str, manifests: list[Object], after: After, holding: Holding, opts: pulumi.ResourceOptions
@@ -71,7 +74,10 @@ class ProjectQuotas(Component):
         super().__init__("ProjectQuotas", name, opts)
         terminating, gone = set(holding.missing.terminating), set(holding.missing.projects)
         for manifest in manifests:
-            if (namespace := manifest["metadata"]["namespace"]) not in terminating:
+            if manifest["kind"] == "DeviceClass":
+                is_gone = manifest["metadata"]["name"] in holding.missing.classes
+                self._create([manifest], after, **holding.options(["*"] if is_gone else None))
+            elif (namespace := manifest["metadata"]["namespace"]) not in terminating:
                 self._create([manifest], after, **holding.options(["*"] if namespace in gone else None))
         self.limit_ranges = self._all(kubernetes.core.v1.LimitRange)
         self.resource_quotas = self._all(kubernetes.core.v1.ResourceQuota)

@@ -59,7 +59,8 @@ def _former_names(opts: pulumi.ResourceOptions | None) -> list[str]:
 
 
 def _resource_class(manifest: Object) -> Any:
-    """The SDK has a package for each built-in API group, named after the group's first word."""
+    """The SDK has a package for each built-in API group, named after the group's first word. It may lack a version."""
     group, _, version = manifest["apiVersion"].rpartition("/")
     package = getattr(kubernetes, group.partition(".")[0] or "core", None)
-    return getattr(getattr(package, version), manifest["kind"]) if package else kubernetes.apiextensions.CustomResource
+    module = getattr(package, version, None)
+    return getattr(module, manifest["kind"]) if module else kubernetes.apiextensions.CustomResource

@@ -58,6 +58,8 @@ NODE_POOLS_ANNOTATION = "migwarden.io/node-pools"
 PERSON_ANNOTATION = "migwarden.io/person"
 # Of that annotation, no more is read. Where `perUser` is not set, anybody can write it.
 LONGEST_PERSON = 256
+# What a ResourceClaim counts as, in JSON.
+COUNTED_ANNOTATION = "migwarden.io/counted-as"
 # On the validating webhook configuration. Once it is there, a missing ledger has been lost.
 LEDGER_ANNOTATION = "migwarden.io/ledger"
 RENEW_ANNOTATION = "migwarden.io/renew"

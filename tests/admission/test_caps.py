@@ -26,7 +26,7 @@ def held(name, resource, count=1, *, person="", home="vision", **fields):
 def judged(document, others=(), *, text=EXAMPLE, user="ada", day="2097-01-01"):
     resolver, now = resolver_of(text), datetime.fromisoformat(day).replace(tzinfo=UTC)
     facts = facts_of(resolver, document["metadata"]["namespace"], now=now)
-    facts.user, facts.tally = user, tally.of_pods(map(as_pod, others), resolver)
+    facts.user, facts.tally = user, tally.of_objects(map(as_pod, others), (), resolver)
     return predict(document, resolver, facts)
 
 

@@ -148,7 +148,10 @@ def service_for(case):
     async def no_read(_):
         return None
 
+    nothing = SimpleNamespace(items={}, served=False)
     caches = SimpleNamespace(
+        claim_templates=nothing,
+        device_classes=nothing,
         namespaces=SimpleNamespace(get=lambda _: namespace),
         quotas=SimpleNamespace(live=True),
         facts=lambda *_: facts_of(resolver, case.namespace.name, case.namespace.labels, CLASSES),
@@ -166,7 +169,7 @@ def service_for(case):
     async def reserve(uid, holder, judge):
         return judge()
 
-    ledger = SimpleNamespace(catch_up=is_sure, reserve=reserve, tally=Tally(resolver))
+    ledger = SimpleNamespace(catch_up=is_sure, reserve=reserve, tally=Tally(resolver), claims=nothing)
     return admission_app(
         Handlers(Gatherer(caches, SimpleNamespace(quotas=no_read), ledger), ledger, policies, denials, kubernetes=37),
         SimpleNamespace(route=Route),

@@ -5,10 +5,11 @@ from random import Random
 
 import pytest
 
-from migwarden.admission.predict import predict
-from migwarden.admission.review import Context, Review
-from migwarden.admission.rules import device_claims, workload_rules
+from migwarden.admission.predict import predict, predict_claim
+from migwarden.admission.review import Review
+from migwarden.admission.rules import workload_rules
 from migwarden.gpus import kinds
+from migwarden.gpus.device_classes import kind_by_name
 from migwarden.kube import dra, quantity
 from migwarden.kube.pod import as_pod
 from migwarden.problems import PolicyError
@@ -104,7 +105,9 @@ def most_that_gets_in(resolver, name):
         if not {"gpu-not-granted", "mig-not-granted", "mig-no-quota"} & set(codes):
             found[resource] = hard.get(kinds.Kind(resource).quota_key, 10**9)
     for each in GPU_CLASSES:
-        if not list(device_claims.check_claim(Context(effective, resolver, facts), [each], "tenant")):
+        # A class that is not listed shares the grant of its kind.
+        is_beside = each in effective.device_classes or not kind_by_name(each)
+        if is_beside and not predict_claim(dra.ClaimSpec.of_class(each, 1), resolver, facts, is_template=False):
             found[each] = hard.get(each + dra.QUOTA_SUFFIX, 10**9)
     return found
 

@@ -40,11 +40,18 @@ def fraction(key="gpu-fraction", scheduler="kai-scheduler"):
 def ways_past_a_grant():
     for name in OTHER_NAMES:
         yield f"an ungranted {name}", UNGRANTED, pod(gpus={name: 1}), {"denied": ("gpu-not-granted",), "says": (name,)}
-    by_class = {"denied": ("device-class-not-granted",), "says": ("deviceClasses",)}
-    for name in GPU_CLASSES:
-        yield f"a limit on the class {name}", UNGRANTED, pod(gpus={BY_CLASS + name: 1}), by_class
-    yield "a request alone on a class", UNGRANTED, pod(requests={BY_CLASS + GPU_CLASSES[0]: "1"}), by_class
-    yield "a class, where only its resource is granted", GRANTED, pod(gpus={BY_CLASS + GPU_CLASSES[0]: 1}), by_class
+    for name, code in zip(
+        GPU_CLASSES, ("gpu-not-granted", *["claim-not-countable"] * 2, "mig-not-granted"), strict=True
+    ):
+        yield f"a limit on the class {name}", UNGRANTED, pod(gpus={BY_CLASS + name: 1}), {"denied": (code,)}
+    alone = pod(requests={BY_CLASS + GPU_CLASSES[0]: "1"})
+    yield "a request alone on a class", UNGRANTED, alone, {"denied": ("gpu-not-granted",)}
+    yield (
+        "a class, past its kind's grant",
+        GRANTED,
+        pod(gpus={BY_CLASS + GPU_CLASSES[0]: 3}),
+        {"denied": ("gpu-over-grant", "workload-max")},
+    )
     for key in ("cdi.k8s.io/gpu", "nvidia.cdi.k8s.io/container.main"):
         asking = pod(annotations={key: "nvidia.com/gpu=all"})
         yield f"the annotation {key}", UNGRANTED, asking, {"denied": ("device-annotation",), "says": (key,)}

@@ -149,7 +149,7 @@ def test_a_jobs_gpu_pod_is_training_even_inside_a_cronjob():
 @pytest.mark.parametrize("kind", ["ResourceClaim", "ResourceClaimTemplate"])
 def test_a_claim_is_held_against_the_device_classes(kind):
     claim = dra(kind, deviceClassName="mig.nvidia.com", count=2)
-    assert codes(checked(claim)[0]) == ["device-class-not-granted"]
+    assert codes(checked(claim)[0]) == ["claim-not-countable"]
     assert codes(
         checked(claim, quota({"mig.nvidia.com.deviceclass.resource.k8s.io/devices": 1}), namespace="kube-system")[0]
     ) == ["kubernetes-quota"]
@@ -160,7 +160,7 @@ def test_a_claim_is_held_against_the_device_classes(kind):
 def test_a_claim_for_a_class_of_another_name_is_judged_by_the_class_if_that_is_among_the_files():
     claim = dra("ResourceClaim", deviceClassName="it")
     assert "may have GPUs" in checked(claim)[0].unknown[-1]
-    for driver, expected in (("gpu.nvidia.com", ["device-class-not-granted"]), ("nic.example", [])):
+    for driver, expected in (("gpu.nvidia.com", ["claim-not-countable"]), ("nic.example", [])):
         spec = {"selectors": [{"cel": {"expression": f"device.driver == '{driver}'"}}]}
         assert codes(checked(claim, custom("DeviceClass", spec, "resource.k8s.io"))[0]) == expected
 

@@ -27,8 +27,8 @@ def other(spec, **metadata):
         (other({"helm": {"values": f"resources:\n  limits:\n    {GPU}: 1\n"}}), "gpu-not-granted"),
         (other({"executor": {"gpu": {"name": GPU, "quantity": 1}}}), "gpu-not-granted"),
         (other({"containers": [{"ports": "*", "resources": limits(1)}]}), "gpu-not-granted"),
-        (other({"claim": {"exactly": {"deviceClassName": CLASS}}}), "device-class-not-granted"),
-        (other({}, annotations={"serving.kserve.io/exp-dra-device-class": CLASS}), "device-class-not-granted"),
+        (other({"claim": {"exactly": {"deviceClassName": CLASS}}}), "gpu-not-granted"),
+        (other({}, annotations={"serving.kserve.io/exp-dra-device-class": CLASS}), "gpu-not-granted"),
         (made("kubevirt.io", "VirtualMachineInstance", machine()), "gpu-not-granted"),
         (
             made(
@@ -42,7 +42,7 @@ def other(spec, **metadata):
             made(
                 "apps.nvidia.com", "NIMService", {"draResources": [{"claimCreationSpec": {"devices": [{"name": "a"}]}}]}
             ),
-            "device-class-not-granted",
+            "gpu-not-granted",
         ),
     ],
 )

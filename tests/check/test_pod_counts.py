@@ -1,5 +1,7 @@
 """The project "eight" is granted 8 GPUs."""
 
+import re
+
 import pytest
 
 from migwarden.admission.pod_counts import TooManyPods
@@ -249,7 +251,9 @@ def test_each_pod_counts_the_devices_of_its_claim_template():
     pods = template(0, resourceClaims=[{"name": "a", "resourceClaimTemplateName": "it"}])
     (warning,) = checked(deployment(5, pods=pods), claim, namespace="claims")[0].warnings
     assert warning.startswith("only 4 of its 5 pods fit gpu.nvidia.com.deviceclass.resource.k8s.io/devices")
-    assert "would never start" in checked(deployment(5, pods=pods), claim, namespace="none")[0].warnings[0]
+    assert codes(checked(deployment(5, pods=pods), claim, namespace="none")) == ["gpu-not-granted"] * 2
+    (warning,) = checked(deployment(5, pods=pods), claim)[0].warnings
+    assert re.match(r"only 4 of its 5 pods fit projects\.\w+\.gpus\.gpu\.", warning)
     assert [verdict.outcome for verdict in checked(deployment(5, pods=pods), namespace="claims")] == ["unknown"]
 
 

@@ -194,7 +194,9 @@ class Tofu(Tool):
 
     def switch_to_stack(self, policy_text):
         imports = self.folder / "imports.tf"
-        imports.write_text(documented("hcl", "jsondecode"))
+        blocks = documented("hcl", "jsondecode").split("\n\n")
+        # The docs say to leave out the block for a kind that the policy does not have.
+        imports.write_text("\n\n".join(each for each in blocks if "DeviceClass" not in each or "dra:" in policy_text))
         self.apply(policy_text)
         imports.unlink()
 

@@ -1,21 +1,28 @@
 """The shipped ledger, watches and rules, in a world of lagging watches, lost writes, late pods and skewed clocks."""
 
 import asyncio
+import json
 import random
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from migwarden import telemetry
 from migwarden.admission import verdict
+from migwarden.admission.claim_review import ClaimReview
 from migwarden.admission.review import Review
 from migwarden.cluster import watch
 from migwarden.cluster.api import ClusterError
+from migwarden.gpus.holders import Holder
+from migwarden.kube.dra import Claim
 from migwarden.kube.pod import as_pod
 from migwarden.ledger import book, count
 from migwarden.ledger.ledger import Ledger
 from tests.builders import MEDIUM, SMALL, facts_of, pod, policy_text, resolver_of
+from tests.dra import claim, request
 from tests.generators import SEEDS
 from tests.ledger.world import Connection, VirtualLoop, World
 
@@ -32,14 +39,20 @@ SLICES = {SMALL: 1, MEDIUM: 2}
 REQUEST_TIMEOUT = 60
 
 
-def over_a_cap(pods):
-    """Worked out apart from the product's own sums."""
+def as_claim(document, resource, person, borrows):
+    record = json.dumps({"gpus": {resource: 1}, "person": person, "borrows": borrows})
+    metadata = document["metadata"] | {"annotations": {"migwarden.io/counted-as": record}}
+    return claim(metadata["namespace"], request(resource.removeprefix("nvidia.com/mig-"))) | {"metadata": metadata}
+
+
+def over_a_cap(stored):
+    """Worked out apart from the product's own sums. Each cap's key starts with its size."""
     used = Counter()
-    for each in pods:
-        metadata, (resource,) = each["metadata"], each["spec"]["containers"][0]["resources"]["limits"]
-        home, slices = metadata["namespace"], SLICES[resource]
-        used[4, home, metadata["annotations"]["migwarden.io/person"]] += slices
-        if each["spec"]["priorityClassName"]:
+    for each in stored:
+        home, (resource, person, borrows) = each["metadata"]["namespace"], each["asked"]
+        slices = SLICES[resource]
+        used[4, home, person] += slices
+        if borrows:
             used[2 if resource == SMALL else 0, home, "borrowed"] += 1
         else:
             used.update({(5, home): slices, (8,): slices, (1, home, MEDIUM): resource == MEDIUM})
@@ -60,20 +73,30 @@ class Run:
             self.replicas[number][1].cancel()
         now, offset, rate = asyncio.get_running_loop().time, self.rng.uniform(-1e6, 1e6), self.rng.uniform(0.95, 1.05)
         ledger = Ledger(
-            Connection(self.world), lambda: RESOLVER, lambda: self.is_announced, lambda: now() * rate + offset
+            Connection(self.world),
+            lambda: RESOLVER,
+            lambda: self.is_announced,
+            lambda _: (),
+            lambda: now() * rate + offset,
         )
         self.replicas[number] = ledger, asyncio.create_task(ledger.run())
 
-    async def create(self, home, name, resource, person, *, borrows=False):
+    async def create(self, home, name, resource, person, *, borrows=False, by_claim=False):
         world, rng, clock = self.world, self.rng, asyncio.get_running_loop().time
         document = pod(namespace=home, gpus={resource: 1}, annotations={"migwarden.io/person": person})
         document["spec"]["priorityClassName"] = "gpu-borrowed" * borrows
         document["metadata"] |= {"name": f"{home}-{name}", "uid": next(world.uids)}
-        deadline = clock() + REQUEST_TIMEOUT
+        plural, deadline = "resourceclaims" if by_claim else "pods", clock() + REQUEST_TIMEOUT
+        if by_claim:
+            document = as_claim(document, resource, person, borrows)
 
         async def ask(ledger):
-            review = Review(as_pod(document), RESOLVER.project(home), RESOLVER, facts_of(RESOLVER, home))
-            review.facts.tally = ledger.tally
+            given = (RESOLVER.project(home), RESOLVER, replace(facts_of(RESOLVER, home), tally=ledger.tally))
+            review = (
+                ClaimReview(msgspec.convert(document, Claim), *given) if by_claim else Review(as_pod(document), *given)
+            )
+            if by_claim:
+                review.owner = Holder(home, "its-pod", (), person, borrows)
             return await ledger.reserve(document["metadata"]["uid"], review.holder, lambda: verdict.over_caps(review))
 
         # Some pods come through two webhooks.
@@ -83,18 +106,21 @@ class Run:
             return False
         # Another webhook may hold it up to the last moment, or refuse it.
         await asyncio.sleep(rng.choice([rng.random(), 0.999]) * (deadline - clock()) if world.goes_wrong(5) else 0.01)
-        if world.goes_wrong(2) or document["metadata"]["name"] in world.objects["pods"]:
+        if world.goes_wrong(2) or document["metadata"]["name"] in world.objects[plural]:
             self.outcomes["never arrived"] += 1
             return False
-        world.store("pods", document, "ADDED")
+        world.store(plural, document | {"asked": (resource, person, borrows)}, "ADDED")
         self.outcomes["admitted"] += 1
-        self.breaches += over_a_cap(world.objects["pods"].values())
+        self.breaches += over_a_cap(each for _, each in self.stored())
         return True
+
+    def stored(self):
+        return [(plural, each) for plural in ("pods", "resourceclaims") for each in self.world.objects[plural].values()]
 
     def disturb(self):
         world, rng = self.world, self.rng
-        if (pods := list(world.objects["pods"].values())) and rng.random() < 0.3:
-            world.store("pods", rng.choice(pods), rng.choice(["DELETED", "DELETED", "MODIFIED"]))
+        if (stored := self.stored()) and rng.random() < 0.3:
+            world.store(*rng.choice(stored), rng.choice(["DELETED", "DELETED", "MODIFIED"]))
         if rng.random() < 0.01:
             self.start(rng.randrange(3))
         if world.ledger and rng.random() < 0.003:
@@ -122,10 +148,10 @@ class Run:
                         rng.choice([SMALL, SMALL, MEDIUM]),
                         rng.choice("xy"),
                     )
-                    requests.create_task(self.create(*details, borrows=rng.random() < 0.2))
+                    requests.create_task(self.create(*details, borrows=rng.random() < 0.2, by_claim=rng.random() < 0.3))
         world.trouble = 0
-        for each in list(world.objects["pods"].values()):
-            world.store("pods", each, "DELETED")
+        for plural, each in self.stored():
+            world.store(plural, each, "DELETED")
         await asyncio.sleep(300)
         self.left = (
             world.ledger["data"]["ledger.json"],

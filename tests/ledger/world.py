@@ -32,8 +32,8 @@ class World:
     def __init__(self, rng):
         self.rng = rng
         # By plural, then by name.
-        self.objects = {"pods": {}, "configmaps": {}}
-        self.history = {"pods": [], "configmaps": []}
+        self.objects = {"pods": {}, "resourceclaims": {}, "configmaps": {}}
+        self.history = {plural: [] for plural in self.objects}
         self.version = 0
         self.uids = (f"uid-{number}" for number in itertools.count())
         # The chance of each fault.

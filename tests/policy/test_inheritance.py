@@ -48,7 +48,7 @@ def test_quotas_and_limit_ranges_merge_by_resource_with_server_defaults_written_
 def test_lists_and_grants_are_replaced_whole():
     project = POLICY.project("narrow")
     assert (project.gpus, project.allow_priority_classes) == ({Kind(SMALL): 2}, ("c",))
-    assert project.class_quotas == {"gpu.nvidia.com": 0, "mig.nvidia.com": 0}
+    assert project.class_quotas == {"gpu.nvidia.com": 0, "mig.nvidia.com": 2}
 
 
 def test_null_unsets():

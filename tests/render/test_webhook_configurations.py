@@ -23,6 +23,7 @@ def test_mutation_fails_open_and_is_reinvoked():
     assert [(rule["resources"], rule["operations"]) for webhook in webhooks for rule in webhook["rules"]] == [
         (["pods"], ["CREATE"]),
         (["pods", "pods/ephemeralcontainers"], ["UPDATE"]),
+        (["resourceclaims"], ["CREATE", "UPDATE"]),
     ]
 
 
@@ -34,11 +35,11 @@ def test_no_path_is_rendered_and_aks_is_told_to_leave_the_selectors(kind):
 
 
 @pytest.mark.parametrize("name", POLICIES)
-def test_bindings_and_status_are_left_alone(name):
+def test_bindings_and_a_pods_status_are_left_alone(name):
     (configuration,) = rendered(load_policy(POLICIES[name]).resolver, "ValidatingWebhookConfiguration")
     closed = [webhook for webhook in configuration["webhooks"] if webhook["failurePolicy"] == "Fail"]
     resources = {resource for webhook in closed for rule in webhook["rules"] for resource in rule["resources"]}
-    assert resources == {"pods", "pods/resize", "pods/ephemeralcontainers", "resourceclaims"}
+    assert resources == {"pods", "pods/resize", "pods/ephemeralcontainers", "resourceclaims", "resourceclaims/status"}
 
 
 def test_a_policy_that_only_observes_has_nothing_that_could_refuse():

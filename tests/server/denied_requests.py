@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from migwarden.kube import dra
 from tests.builders import GPU, MEDIUM, SMALL, container, pod, quota
 from tests.cases import A100, ALL_DEVICES, H100, ONE_SLICE, PRODUCT
+from tests.dra import claim, pod_using, request, template
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,6 @@ def add(path, value):
     return [{"op": "add", "path": path, "value": value}]
 
 
-def claim(**request):
-    spec = {"devices": {"requests": [{"name": "r", **request}]}}
-    return {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "c"}, "spec": spec}
-
-
 SHARED_POLICY = {
     "version": 1,
     "tiers": {"polite": {"priority": 100, "preempts": False}},
@@ -47,6 +43,7 @@ SHARED_POLICY = {
 PERSON, PER_USER, BORROW = "migwarden.io/person", {"perUser": {"gpu": 1}}, {"borrow": {"gpu": 1}}
 LINGERING = {"priorityClassName": "gpu-borrowed", "terminationGracePeriodSeconds": 31}
 GRANT, TIER, POOL = {"gpus": {"1g.12gb": 1}}, {"tier": "polite"}, {"nodePools": ["h100"]}
+LISTED = GRANT | {"deviceClasses": {"fast": 1}}
 IMAGES, LABELS = with_rules(images={"options": ["registry.k8s.io/*"]}), with_rules(labels={"required": ["team"]})
 VOLUME = {"volumes": [{"name": "v", "emptyDir": {}}]}
 MOUNT = {"volumeMounts": [{"name": "v", "mountPath": "/var/run/nvidia-container-devices/0"}]}
@@ -71,7 +68,9 @@ NEW_PODS = [
     Denied("mig-not-granted", GRANT, pod(gpus={MEDIUM: 1})),
     Denied("gpu-not-granted", GRANT, pod(gpus={GPU: 1})),
     Denied("gpu-over-grant", {"gpus": {"gpu": 1}}, pod(gpus={GPU: 2})),
-    Denied("device-class-not-granted", GRANT, pod(gpus={f"{dra.RESOURCE_PREFIX}fast": 1})),
+    Denied("device-class-not-granted", LISTED, pod(gpus={f"{dra.RESOURCE_PREFIX}fast": 2})),
+    Denied("claim-not-countable", GRANT, pod(gpus={f"{dra.RESOURCE_PREFIX}fast": 1})),
+    Denied("claim-not-found", POOL, pod_using(template(""))),
     Denied("visible-devices", {}, pod(env=ALL_DEVICES)),
     Denied("device-mount", {}, pod(container(**MOUNT), **VOLUME)),
     Denied("device-annotation", {}, pod(annotations={"cdi.k8s.io/a": "b"})),
@@ -109,6 +108,21 @@ UPDATES = [
 # These are about the GPUs that a pod asks for, which no update can change.
 ONLY_FOR_NEW_PODS = {"quota-not-ready", "profile-not-allowed"}
 
-CLAIMS = [Denied("device-class-not-granted", GRANT, claim(exactly={"deviceClassName": "gpu.nvidia.com"}))]
+CLAIMS = [
+    Denied("device-class-not-granted", LISTED, claim("", request(of="fast", count=2))),
+    Denied("claim-not-countable", GRANT, claim("", request())),
+    Denied("mig-not-granted", GRANT, claim("", request("2g.24gb"))),
+    Denied("gpu-not-granted", GRANT, claim("", request(of="gpu.nvidia.com"))),
+    Denied("gpu-over-grant", GRANT, claim("", request("1g.12gb", count=2))),
+    Denied("department-over-limit", {"department": "capped"}, claim("", request(of="gpu.nvidia.com", count=2))),
+    Denied("user-over-limit", PER_USER, claim("", request(of="gpu.nvidia.com", count=2))),
+    Denied(
+        "claim-count-mismatch",
+        GRANT,
+        claim("", request(of="compute-domain-a.nvidia.com"), annotations={"migwarden.io/counted-as": "{}"}),
+    ),
+]
+# Only a claim that Kubernetes generates can borrow, and it meets the same condition as any other.
+NOT_FOR_A_TENANTS_CLAIM = {"borrow-over-limit", "claim-not-found"}
 
 DENIED = [*NEW_PODS, *UPDATES, *CLAIMS]

@@ -63,7 +63,7 @@ def test_a_raised_or_deleted_quota_frees_nothing_even_while_it_is_not_repaired(t
         tiers.wait_until(lambda: tiers.api.get(ours).body["status"]["hard"][f"requests.{SMALL}"] == "9", "the raise")
         assert (verdict(1), verdict(2)) == ([], ["gpu-over-grant"])
         tiers.api.delete(ours).check()
-        tiers.wait_until(lambda: verdict(1) == ["quota-not-ready"], "the deletion to be seen")
+        assert (verdict(1), verdict(2)) == ([], ["gpu-over-grant"])
         assert not tiers.api.get(ours).ok
     tiers.wait_until(lambda: tiers.api.get(ours).ok and verdict(1) == [], "the repair")
 
@@ -95,18 +95,3 @@ def test_a_flood_of_denied_pods_is_no_flood_of_reads_and_allowed_pods_cause_none
     outcomes, reads = reads_for(500, pod(namespace="no-tier", gpus={SMALL: 1}))
     assert outcomes == {False}
     assert 0 < reads < 100
-
-
-def test_device_classes_are_closed_with_the_grants(rules):
-    def claim(device_class, count):
-        request = {"name": "a", "exactly": {"deviceClassName": device_class, "count": count}}
-        document = {
-            "apiVersion": "resource.k8s.io/v1",
-            "kind": "ResourceClaim",
-            "spec": {"devices": {"requests": [request]}},
-        }
-        return rules.api.create(document | {"metadata": {"name": "c", "namespace": "lab"}}, dry_run=True)
-
-    assert claim("mig.nvidia.com", 1).ok
-    assert "exceeded quota" in claim("mig.nvidia.com", 2).message
-    assert codes_in(claim("gpu.nvidia.com", 1).message) == ["device-class-not-granted"]

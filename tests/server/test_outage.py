@@ -13,7 +13,8 @@ import msgspec
 import pytest
 
 from migwarden.admission import verdict
-from migwarden.admission.review import Context, Review, Update
+from migwarden.admission.claim_review import ClaimReview
+from migwarden.admission.review import Review, Update
 from migwarden.admission.rules import RULES
 from migwarden.kube import defaulting
 from migwarden.kube.dra import Claim
@@ -24,7 +25,15 @@ from migwarden.validation import check_policy
 from tests.builders import SMALL, container, facts_of, in_namespace, pod
 from tests.cases import CLASSES
 from tests.generators import NAMESPACES, random_pod, random_policy
-from tests.server.denied_requests import CLAIMS, DENIED, NEW_PODS, ONLY_FOR_NEW_PODS, SHARED_POLICY, UPDATES
+from tests.server.denied_requests import (
+    CLAIMS,
+    DENIED,
+    NEW_PODS,
+    NOT_FOR_A_TENANTS_CLAIM,
+    ONLY_FOR_NEW_PODS,
+    SHARED_POLICY,
+    UPDATES,
+)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +72,11 @@ def as_admitted(cluster, document, facts):
 
 @pytest.mark.parametrize(
     ("check", "requests", "impossible"),
-    [("check", NEW_PODS, set()), ("check_update", UPDATES, ONLY_FOR_NEW_PODS), ("check_claim", CLAIMS, set())],
+    [
+        ("check", NEW_PODS, set()),
+        ("check_update", UPDATES, ONLY_FOR_NEW_PODS),
+        ("check_claim", CLAIMS, NOT_FOR_A_TENANTS_CLAIM),
+    ],
     ids=["new pods", "updates", "claims"],
 )
 def test_every_denial_code_is_tried_in_an_outage(check, requests, impossible):
@@ -91,7 +104,7 @@ class TestEachDenialCode:
     def test_a_request_that_would_earn_it_is_rejected(self, cluster, resolver, denied):
         name = str(denied)
         document, effective = in_namespace(denied.document, name), resolver.project(name)
-        facts = replace(facts_of(resolver, name, objects=CLASSES), has_all_device_classes=True, user="admin")
+        facts = replace(facts_of(resolver, name, objects=CLASSES), has_all_of_dra=True, user="admin")
         if denied.quotas is not None:
             facts.quotas = [msgspec.convert(quota, Quota) for quota in denied.quotas]
         if denied.patch:
@@ -100,8 +113,10 @@ class TestEachDenialCode:
             violations = verdict.denials(Review(new, effective, resolver, facts, update))
             response = cluster.api.patch(document, denied.patch, subresource=denied.subresource, dry_run=True)
         elif denied in CLAIMS:
-            device_classes = msgspec.convert(document, Claim).classes
-            violations = verdict.claim_violations(Context(effective, resolver, facts), device_classes, "tenant")
+            review = ClaimReview(msgspec.convert(document, Claim), effective, resolver, facts)
+            if denied.code != "claim-count-mismatch":
+                verdict.claim_mutation(review)
+            violations = verdict.claim_violations(review)
             response = cluster.api.create(document, dry_run=True)
         else:
             violations = verdict.denials(Review(as_admitted(cluster, document, facts), effective, resolver, facts))
@@ -116,6 +131,8 @@ def could_be_denied(review):
     rules = effective.workloads[review.workload_type].rules if effective.workloads else ()
     is_guarded = effective.gpus is not None or effective.node_pools or any(kind.is_mig for kind in review.gpus)
     is_guarded = is_guarded or effective.shares
+    if review.claims and (is_guarded or effective.workloads):
+        return True
     if review.gpus and is_guarded and not effective.observe:
         return True
     return any(rule.key not in ("images", "labels") and (review.gpus or not rule.spares_plain_pods) for rule in rules)
@@ -150,7 +167,7 @@ def test_every_pod_that_would_be_denied_waits_and_no_pod_that_no_rule_could_deny
             assert violations or mislabelled or could_be_denied(review), context
     assert outcomes["started"] > 100
     assert {"mig-no-quota", "mig-not-granted", "visible-devices", "priority-above-tier"} < outcomes.keys()
-    assert {"device-annotation", "device-mount", "device-class-not-granted", "gpu-not-granted"} < outcomes.keys()
+    assert {"device-annotation", "device-mount", "claim-not-countable", "gpu-not-granted"} < outcomes.keys()
 
 
 def test_hundreds_of_projects_with_rules_of_their_own_share_webhooks_and_keep_to_their_own(cluster):

@@ -24,12 +24,12 @@ def who_holds(context: Context, asker: Holder, cap: Cap, key: Kind) -> str:
     for holder in tally.holders(asker.namespace):
         if holder != asker and cap.covers(holder, asker.person, context.effective):
             count = amounts.measure(holder.gpus, key)
-            held[(by_person and holder.person) or holder.name] += count
+            held[(by_person and holder.person) or "the claim " * holder.is_claim + holder.name] += count
             pending += count * tally.is_pending(holder)
     if not (held := +held):
         return ""
     largest = sorted(held.items(), key=lambda entry: (-entry[1], entry[0]))
-    named = [f"{who[:63]} has {count}" for who, count in largest[:_MOST_NAMED]]
+    named = [f"{who[:80]} has {count}" for who, count in largest[:_MOST_NAMED]]
     if rest := largest[_MOST_NAMED:]:
         named.append(f"{len(rest)} more have {sum(count for _, count in rest)}")
     return f"In this namespace {', '.join(named)}; {pending or 'none'} of that is still pending."
@@ -69,7 +69,9 @@ def _is_allowed(context: Context, kind: Kind) -> bool:
 
 
 def _other_class(context: Context, asker: Holder) -> Iterator[str]:
-    if context.effective.borrow is not None and _fits_now(context, replace(asker, borrows=not asker.borrows)):
+    # A claim borrows only through the pod that it is generated for.
+    can_borrow = context.effective.borrow is not None and not asker.is_claim
+    if can_borrow and _fits_now(context, replace(asker, borrows=not asker.borrows)):
         if asker.borrows:
             yield "use the grant, by removing priorityClassName"
         else:

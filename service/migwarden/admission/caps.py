@@ -24,7 +24,7 @@ class Cap(msgspec.Struct, gc=False):
     def bounds(self, gpus: Amounts) -> Iterator[Kind]:
         """The keys that these GPUs count against. A kind that a grant or `borrow` omits is among them, at 0."""
         for kind in gpus:
-            # Devices that are asked for by class are judged as claims.
+            # Devices that are counted by class are beside the grant.
             if kind in self.limit or (self.key in ("gpus", "borrow") and kind.device_class is None):
                 yield kind
         if amounts.SLICES in self.limit and any(kind.slices for kind in gpus):
@@ -73,17 +73,18 @@ def caps_of(holder: Holder, effective: Effective, tally: Tally, moment: datetime
     return caps
 
 
-def beyond_quotas(holder: Holder, effective: Effective, tally: Tally, moment: datetime) -> Iterator[tuple[Cap, Kind]]:
-    """The bounds on this holder that the namespace's ResourceQuota does not state."""
-    for cap in caps_of(holder, effective, tally, moment) if effective.shares else ():
+def beyond_quotas(
+    holder: Holder, effective: Effective, tally: Tally, moment: datetime, *, has_claims: bool = False
+) -> Iterator[tuple[Cap, Kind]]:
+    """The bounds on this holder that the namespace's ResourceQuota does not state. That counts claims by class."""
+    for cap in caps_of(holder, effective, tally, moment) if effective.shares or has_claims else ():
         for key in cap.bounds(holder.gpus):
             is_stated = cap.key in ("gpus", "borrow") and cap.limit.get(key, 0) == effective.gpu_quotas.get(key)
-            if not is_stated and cap.limit.get(key) != amounts.ANY:
+            if (has_claims or not is_stated) and cap.limit.get(key) != amounts.ANY:
                 yield cap, key
 
 
-def is_capped(holder: Holder, effective: Effective, moment: datetime) -> bool:
-    gpus = holder.gpus
+def is_capped(holder: Holder, gpus: Amounts, effective: Effective, moment: datetime) -> bool:
     return any(next(cap.bounds(gpus), None) for cap in caps_of(holder, effective, _EMPTY, moment))
 
 

@@ -1,7 +1,7 @@
 """Pieces of CEL for the rules' terms and for the MutatingAdmissionPolicy.
 
-A term may use `cs` (all containers), `fresh` (those that the request adds or gives a new image), `hasGpu` and
-`podType`.
+A term may use `cs` (all containers), `fresh` (those that the request adds or gives a new image), `hasGpu`,
+`hasClaims` and `podType`. What a DRA claim holds cannot be seen here, so with one a pod may have a GPU and any type.
 """
 
 import json
@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from migwarden import globs, names
 from migwarden.gpus import kinds
+from migwarden.kube import dra
 from migwarden.policy.resolver import Resolver
 
 CREATE = "request.operation == 'CREATE'"
@@ -65,7 +66,13 @@ def is_privileged(container: str) -> str:
 
 
 def of_type(workload_type: str, term: str) -> str:
-    return term if workload_type == "all" else f"podType == '{workload_type}' && {term}"
+    return term if workload_type == "all" else f"(podType == '{workload_type}' || hasClaims) && {term}"
+
+
+def claims_a_class(test: str) -> str:
+    """Whether a ResourceClaim has a request or an alternative `e` that meets the test."""
+    choices = "r.?firstAvailable.orValue([r.?exactly.orValue(r)])"
+    return f"object.spec.?devices.?requests.orValue([]).exists(r, {choices}.exists(e, {test}))"
 
 
 def text_within_budget(regex: str) -> int:
@@ -86,10 +93,18 @@ class WorkloadTerm(str):
 
 
 HAS_MIG = asks_for("c", f"k.startsWith({literal(kinds.MIG_PREFIX)})")
+_BY_CLASS = f"k.startsWith({literal(dra.RESOURCE_PREFIX)}) && !{matches('k', f'.*/{kinds.CLASSES_WITHOUT_GPUS}')}"
+HAS_CLAIMS = f"has(object.spec.resourceClaims) || cs.exists(c, {asks_for('c', _BY_CLASS)})"
 NEW_MIG_POD = f"{CREATE} && cs.exists(c, {HAS_MIG})"
-NEW_GPU_POD = f"{CREATE} && hasGpu"
+NEW_GPU_POD = f"{CREATE} && (hasGpu || hasClaims)"
+NEW_POD_WITH_CLAIMS = f"{CREATE} && hasClaims"
 GETS_DEADLINE = (
     f"!({CREATE}) && has(object.spec.activeDeadlineSeconds) && !has(oldObject.spec.activeDeadlineSeconds)"
     f" && {containers('object', 'initContainers')}.exists(c, {HAS_MIG})"
 )
 NEW_BORROWER = f"{NEW_GPU_POD} && object.spec.?priorityClassName.orValue('') == {literal(names.BORROWED_CLASS)}"
+
+# Offline, only a class's name can show that it has no GPUs.
+NEW_GPU_CLAIM = ClaimTerm(
+    f"{CREATE} && {claims_a_class('!' + matches('e.deviceClassName', kinds.CLASSES_WITHOUT_GPUS))}"
+)

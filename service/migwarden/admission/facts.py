@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Protocol
 
 from migwarden import names
 from migwarden.admission import people
 from migwarden.admission.tally import Tally
-from migwarden.kube.dra import DeviceClass
+from migwarden.gpus.holders import Holder
+from migwarden.kube.dra import ClaimSpec, ClaimTemplate, DeviceClass
 from migwarden.kube.meta import Labelled, LabelledMetadata, OwnMetadata
 from migwarden.kube.objects import LivePriorityClass
 from migwarden.kube.quotas import LimitRange, LimitRangeSpec, Limits, Quota, QuotaSpec
@@ -15,6 +17,13 @@ from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 
 _NOTHING_HELD = Tally()
+
+
+class NamedClaim(Protocol):
+    @property
+    def spec(self) -> ClaimSpec: ...
+    @property
+    def holder(self) -> Holder: ...
 
 
 @dataclass(slots=True)
@@ -29,8 +38,13 @@ class Facts:
     # In UTC.
     now: datetime
     device_classes: Mapping[str, DeviceClass] = field(default_factory=dict)
-    # Whether a class that is not among those does not exist.
-    has_all_device_classes: bool = False
+    # Whether a DeviceClass, claim or template that is not among these does not exist.
+    has_all_of_dra: bool = False
+    # The namespace's, by name.
+    claims: Mapping[str, NamedClaim] = field(default_factory=dict)
+    claim_templates: Mapping[str, ClaimTemplate] = field(default_factory=dict)
+    # False where the service can watch no claims, since the cluster lacks resource.k8s.io/v1.
+    counts_claims: bool = True
     # Whether the pod's Job is in a queue. Older versions of Kueue leave no mark on the pod.
     job_has_queue: bool = False
     # Who sends the request.

@@ -3,11 +3,15 @@
 import re
 
 from migwarden.admission import cel
+from migwarden.kube import dra
 
 CONTROLLER = "system:kube-controller-manager"
 # Stand-ins for the user, where a pod is judged before anybody has sent it.
 SOMEBODY = "you"
 OPERATOR = "system:serviceaccount:operators:operator"
+
+# JupyterHub names the person with it.
+HUB_LABEL = "hub.jupyter.org/username"
 
 _ACCOUNTS = "system:serviceaccount:"
 _WORKLOADS = "deployment|replicaset|replication|statefulset|daemon-set|job|cronjob"
@@ -18,6 +22,10 @@ _CONTROLLER = re.compile(_CONTROLLERS)
 def is_controller(user: str) -> bool:
     """These copy a workload's pod template as it is."""
     return _CONTROLLER.fullmatch(user) is not None
+
+
+def makes_claims_for_pods(user: str) -> bool:
+    return user in (CONTROLLER, f"{_ACCOUNTS}kube-system:resource-claim-controller", dra.SCHEDULER)
 
 
 def is_person(user: str) -> bool:

@@ -138,11 +138,10 @@ def _caps_in_force(pods: Pods, resolver: Resolver, facts: Facts) -> list[_Cap]:
 def _of_policy(pods: Pods, effective: Effective, resolver: Resolver, facts: Facts) -> list[_Cap]:
     caps: dict[tuple[str, Kind], _Cap] = {}
     for template, pod in pods.items():
-        review = Review(pod, effective, resolver, facts)
-        for cap, key in gpu_caps.beyond_quotas(review.holder, effective, facts.tally, facts.now) if review.gpus else ():
+        for cap, key, taken in Review(pod, effective, resolver, facts).beyond_quotas(facts.tally):
             hard, used = (count * quantity.ONE for count in (cap.limit.get(key, 0), amounts.measure(cap.used, key)))
             blank = _Cap(gpu_caps.set_in(cap.key, effective), key.resource, hard, {}, used, cap.key)
-            caps.setdefault((cap.key, key), blank).charges[template] = amounts.measure(review.gpus, key) * quantity.ONE
+            caps.setdefault((cap.key, key), blank).charges[template] = taken * quantity.ONE
     return list(caps.values())
 
 

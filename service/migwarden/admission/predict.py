@@ -1,6 +1,7 @@
 """What would become of a pod that has not been sent yet: Kubernetes' admission steps, with ours among them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -9,15 +10,21 @@ from jsonpointer import JsonPointer
 
 from migwarden import names
 from migwarden.admission import authorship, verdict
+from migwarden.admission.claim_review import ClaimReview
 from migwarden.admission.facts import Facts
 from migwarden.admission.review import Review
 from migwarden.admission.rules import device_claims, gpu_grants, mig_quotas, node_pools
 from migwarden.admission.rules.workload_rules import GpuBound
+from migwarden.admission.tally import Tally
+from migwarden.gpus.holders import Holder
 from migwarden.kube import defaulting, refusals
 from migwarden.kube.defaulting import Document
+from migwarden.kube.dra import Claim, ClaimSpec
+from migwarden.kube.meta import Metadata
 from migwarden.kube.pod import Pod, as_pod
 from migwarden.kube.violation import Violation
 from migwarden.kube.workloads.templates import Template
+from migwarden.policy import loans
 from migwarden.policy.resolver import Resolver
 
 _ABOUT_GPUS = (*gpu_grants.RULE.codes, *mig_quotas.RULE.codes, *device_claims.RULE.codes)
@@ -111,6 +118,10 @@ def predict_template(
     def is_certain(violation: Violation) -> bool:
         if isinstance(violation, refusals.QuotaRefusal):
             return resolver.kind_of(violation.resource) is not None
+        if violation.code == device_claims.NOT_COUNTABLE:
+            # A sketch has no selectors.
+            effective = resolver.namespace(facts.namespace, facts.labels)
+            return effective is not None and effective.gpus is not None and not any(effective.gpu_quotas.values())
         return isinstance(violation, GpuBound) or violation.code in _ABOUT_GPUS
 
     # A container without an image is one that the operator defines, so nothing else about it is known.
@@ -120,3 +131,20 @@ def predict_template(
     result.observed = list(filter(is_certain, result.observed))
     result.changes, result.warnings = [], verdict.would_deny("its pods", result.observed)
     return result
+
+
+def predict_claim(spec: ClaimSpec, resolver: Resolver, facts: Facts, *, is_template: bool) -> list[Violation]:
+    """Why a claim could never be granted, whatever the mode. A template's may be a borrower's, or wait for a loan."""
+    effective = resolver.namespace(facts.namespace, facts.labels)
+    if effective is None:
+        return []
+
+    def violations(moment: datetime, borrows: bool) -> list[Violation]:
+        review = ClaimReview(Claim(Metadata(), spec), effective, resolver, replace(facts, tally=Tally(), now=moment))
+        review.owner = Holder(facts.namespace, "", (), borrows=borrows) if is_template else None
+        verdict.claim_mutation(review)
+        return verdict.claim_violations(review)
+
+    later = loans.changes_after(effective.loans, facts.now)
+    chances = [(facts.now, True), *((moment, False) for moment in later)] if is_template else []
+    return violations(facts.now, False) if all(violations(*chance) for chance in chances) else []

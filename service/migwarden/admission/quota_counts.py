@@ -17,7 +17,7 @@ class Standing(IntEnum):
 def standings(review: Review) -> dict[Kind, Standing]:
     if review.effective.gpus is not None:
         return {}
-    return {kind: _standing(review, kind.quota_key) for kind in review.gpus if kind.is_mig}
+    return {kind: _standing(review, kind.quota_key) for kind in review.holdings.total if kind.is_mig}
 
 
 def _standing(review: Review, key: str) -> Standing:

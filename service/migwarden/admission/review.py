@@ -1,14 +1,17 @@
 """One pod under one namespace's policy: what every rule is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from migwarden.admission import workload_types
+from msgspec.structs import replace
+
+from migwarden.admission import caps, pod_claims, workload_types
 from migwarden.admission.facts import Facts
-from migwarden.gpus import holders
+from migwarden.admission.tally import Tally
+from migwarden.gpus import amounts, claims, holders
 from migwarden.gpus.holders import Holder
 from migwarden.gpus.holdings import Holdings
-from migwarden.gpus.kinds import Kind
+from migwarden.gpus.kinds import Amounts, Kind
 from migwarden.kube import totals
 from migwarden.kube.pod import Container, Pod
 from migwarden.kube.violation import Violation
@@ -42,6 +45,11 @@ class Context:
             message += f" Ask {contact}."
         return Violation(code, message, subjects=subjects)
 
+    @property
+    def device_classes(self) -> claims.Classes:
+        facts, listed = self.facts, self.effective.device_classes
+        return claims.Classes(facts.device_classes, facts.has_all_of_dra, listed, self.resolver.kind_of)
+
     def set_in(self, key: str) -> str:
         return f"{self.effective.scope_of(key)}.{key}"
 
@@ -54,7 +62,7 @@ class Update:
 
 
 class Review(Context):
-    __slots__ = ("gpus", "holdings", "pod", "totals", "update")
+    __slots__ = ("claims", "gpus", "holdings", "pod", "totals", "update")
 
     def __init__(
         self, pod: Pod, effective: Effective, resolver: Resolver, facts: Facts, update: Update | None = None
@@ -70,6 +78,10 @@ class Review(Context):
         """For a rule to call once it has added or removed a GPU."""
         self.holdings = Holdings(self.pod, self.resolver.kind_of)
         self.gpus = self.holdings.total
+        self.claims: Sequence[pod_claims.Asked] = ()
+        if pod_claims.has_any(self.pod):
+            self.claims = list(pod_claims.of(self.pod, self.facts, self.device_classes))
+            self.gpus = amounts.plus(self.holder.gpus, *(asked.demand.gpus for asked in self.claims))
 
     def total(self, key: str) -> int | None:
         if key not in self.totals:
@@ -82,13 +94,27 @@ class Review(Context):
 
     @property
     def holder(self) -> Holder:
-        return holders.of_pod(self.pod, self.facts.namespace, self.gpus)
+        return holders.of_pod(self.pod, self.facts.namespace, self.holdings.total)
+
+    @property
+    def brings(self) -> Amounts:
+        """What counts because of this pod: its own GPUs, and those of the claims that will be made for it."""
+        return amounts.plus(self.holder.gpus, *(asked.demand.counted for asked in self.claims if asked.named is None))
+
+    def beyond_quotas(self, tally: Tally) -> Iterator[tuple[caps.Cap, Kind, int]]:
+        """Each bound that the namespace's ResourceQuota does not state, and what the pod takes of it."""
+        if gpus := self.brings if self.gpus else None:
+            like, now = replace(self.holder, counts=holders.counts_of(gpus)), self.facts.now
+            for cap, key in caps.beyond_quotas(like, self.effective, tally, now, has_claims=bool(self.claims)):
+                yield cap, key, amounts.measure(gpus, key)
 
     def asks_for(self, *kinds: Kind) -> str:
         """Who asks for how many of them, to start a message with."""
-        asking = (own for own in self.pod.all_containers if any(kind in self.holdings.of(own) for kind in kinds))
-        askers = [f'"{container.name}"' for container in asking]
-        who = f"container {askers[0]} asks" if len(askers) == 1 else f"containers {', '.join(askers)} ask"
+        held = (own for own in self.pod.all_containers if any(kind in self.holdings.of(own) for kind in kinds))
+        containers = [f'"{container.name}"' for container in held]
+        askers = [f"container{'s' * (len(containers) > 1)} {', '.join(containers)}"] if containers else []
+        of_claims = [asked.source for asked in self.claims if any(kind in asked.demand.gpus for kind in kinds)]
+        who = f"{' and '.join(askers + of_claims)} ask{'s' * (len(containers) + len(of_claims) == 1)}"
         return f"{who} for {' and '.join(f'{self.gpus[kind]} x {kind}' for kind in kinds)}"
 
     def workload_rules(self) -> Iterator[tuple[WorkloadRule, dict[str, Setting]]]:

@@ -1,11 +1,13 @@
 """The GPUs in use, added up in each way that a cap needs."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from migwarden.gpus import holders
+from migwarden.gpus import claims, holders
 from migwarden.gpus.holders import Holder
 from migwarden.gpus.holdings import Holdings
 from migwarden.gpus.kinds import Amounts, Kind
+from migwarden.kube.dra import Claim
 from migwarden.kube.pod import Pod
 from migwarden.policy.resolver import Resolver
 
@@ -23,7 +25,7 @@ class Tally:
         self.wanted_back: frozenset[Kind] = frozenset()
         # By namespace, how often each was added.
         self._holders: dict[str, dict[Holder, int]] = {}
-        self._on_nodes: set[Holder] = set()
+        self._on_nodes: Counter[Holder] = Counter()
         self._used: dict[_Account, Amounts] = {}
 
     def __contains__(self, holder: Holder) -> bool:
@@ -33,15 +35,15 @@ class Tally:
         own = self._holders.setdefault(holder.namespace, {})
         own[holder] = own.get(holder, 0) + 1
         if has_node:
-            self._on_nodes.add(holder)
+            self._on_nodes[holder] += 1
         if own[holder] == 1:
             self._count(holder, 1)
 
     def remove(self, holder: Holder, *, has_node: bool = False) -> None:
         own = self._holders[holder.namespace]
         own[holder] -= 1
-        if has_node:
-            self._on_nodes.discard(holder)
+        if has_node and (left := self._on_nodes.pop(holder) - 1):
+            self._on_nodes[holder] = left
         if not own[holder]:
             del own[holder]
             self._count(holder, -1)
@@ -91,9 +93,12 @@ class Tally:
                 yield "department", project.department, ""
 
 
-def of_pods(pods: Iterable[Pod], resolver: Resolver) -> Tally:
+def of_objects(pods: Iterable[Pod], stored: Iterable[tuple[Claim, claims.Classes]], resolver: Resolver) -> Tally:
+    """Each claim comes with what its namespace knows of classes."""
     tally = Tally(resolver)
     for pod in pods:
         if gpus := Holdings(pod, resolver.kind_of).total:
             tally.add(holders.of_pod(pod, pod.metadata.namespace, gpus), has_node=bool(pod.spec.node_name))
+    for claim, classes in stored:
+        tally.add(claims.stored_holder(claim, classes), has_node=bool(claim.allocated))
     return tally

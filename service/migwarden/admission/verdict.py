@@ -8,6 +8,7 @@ import msgspec
 from migwarden import names
 from migwarden.admission import container_changes, reapply
 from migwarden.admission.authorship import Written
+from migwarden.admission.claim_review import ClaimReview
 from migwarden.admission.facts import Facts
 from migwarden.admission.patch import Edit
 from migwarden.admission.review import Context, Review, Update
@@ -95,9 +96,9 @@ def violations(review: Review, rules: Iterable[Rule] = RULES) -> list[Violation]
     return [violation for rule in rules if rule.check for violation in rule.check(review)]
 
 
-def over_caps(review: Review) -> list[Violation]:
-    """All that depends on which other pods there are."""
-    return violations(review, [gpu_grants.RULE])
+def over_caps(review: Review | ClaimReview) -> list[Violation]:
+    """All that depends on which other pods and claims there are."""
+    return list(gpu_grants.check(review) if isinstance(review, Review) else gpu_grants.check_claim(review))
 
 
 def workload_patch(context: Context, workload: Templated, old: Templated | None) -> list[dict[str, Any]]:
@@ -108,8 +109,19 @@ def workload_violations(context: Context, workload: Templated, old: Templated | 
     return [found for rule in RULES if rule.check_workload for found in rule.check_workload(context, workload, old)]
 
 
-def claim_violations(context: Context, classes: list[str], user: str) -> list[Violation]:
-    return [violation for rule in RULES if rule.check_claim for violation in rule.check_claim(context, classes, user)]
+def claim_mutation(review: ClaimReview) -> Mutation:
+    """What the mutating webhook answers. It changes the review's claim too."""
+    patch = [step for rule in RULES if rule.mutate_claim for step in rule.mutate_claim(review)]
+    for step in patch:
+        review.claim.metadata.annotations = step["value"]
+    observed = claim_violations(review) if review.effective.observe and not review.old else []
+    return Mutation(patch, (), would_deny("this claim", observed), observed)
+
+
+def claim_violations(review: ClaimReview) -> list[Violation]:
+    """What a claim or its update breaks, whatever the mode."""
+    checks = (rule.check_claim_update if review.old else rule.check_claim for rule in RULES)
+    return [violation for check in checks if check for violation in check(review)]
 
 
 def kubernetes_refusals(pod: Pod, facts: Facts, effective: Effective | None) -> list[Violation]:

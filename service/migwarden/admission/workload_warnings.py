@@ -5,9 +5,10 @@ from typing import Any
 
 from migwarden.admission import people, pod_counts, resource_names, verdict
 from migwarden.admission.facts import Facts
-from migwarden.admission.predict import predict, predict_template
-from migwarden.admission.rules import mig_quotas
+from migwarden.admission.predict import predict, predict_claim, predict_template
+from migwarden.admission.rules import device_claims, mig_quotas
 from migwarden.admission.tally import Tally
+from migwarden.kube.dra import ClaimTemplate
 from migwarden.kube.pod import Pod
 from migwarden.kube.workloads import kinds
 from migwarden.kube.workloads.fields import Field, Reading
@@ -16,6 +17,8 @@ from migwarden.policy.resolver import Resolver
 
 # Each costs a prediction, and an object can hold thousands.
 _MOST_TEMPLATES = 50
+# A quota or a claim that is on its way is there by the time the controller tries again.
+_PASSING = (mig_quotas.NOT_READY, device_claims.NOT_FOUND)
 
 
 def workload_warnings(
@@ -44,8 +47,7 @@ def workload_warnings(
     is_refused = False
     for template in templates[:_MOST_TEMPLATES]:
         prediction = predict_template(template, _pod(template, name), resolver, empty, kubernetes)
-        # A quota that is on its way is there by the time the controller tries again.
-        lasting = [violation for violation in prediction.violations if violation.code != mig_quotas.NOT_READY]
+        lasting = [violation for violation in prediction.violations if violation.code not in _PASSING]
         which = "its pods" if lasting else "some of its pods"
         warnings += [f"{which} will be refused: {violation}" for violation in lasting or prediction.on_some_nodes]
         warnings += verdict.would_deny("its pods", prediction.observed)
@@ -57,6 +59,14 @@ def workload_warnings(
         stalled = is_update and _stalls_now(admitted, Field(old, (), Reading()), resolver, facts, kubernetes)
         warnings += [stalled] if stalled else (str(said) for _, said in pod_counts.added_up(admitted, resolver, empty))
     return list(dict.fromkeys(warnings))
+
+
+def template_warnings(template: ClaimTemplate, resolver: Resolver, facts: Facts) -> list[str]:
+    violations = predict_claim(template.spec.spec, resolver, facts, is_template=True)
+    effective = resolver.namespace(facts.namespace, facts.labels)
+    if effective and effective.observe:
+        return verdict.would_deny("its claims", violations)
+    return [f"pods that use this template will be refused: {violation}" for violation in violations]
 
 
 def _stalls_now(pods: dict[Template, Pod], old: Field, resolver: Resolver, facts: Facts, kubernetes: int) -> str | None:

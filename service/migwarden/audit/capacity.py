@@ -41,8 +41,10 @@ def _used(snapshot: Snapshot, namespace: str, key: str) -> int | None:
     for quota in snapshot.quotas.get(namespace, ()):
         if key in quota.status.used and not quota.spec.has_scopes:
             return totals.amount(quota.status.used, key)
-    claims = any(pod.spec.resource_claims for pod in snapshot.pods.get(namespace, ()))
-    return 0 if key.endswith(dra.QUOTA_SUFFIX) and snapshot.sees("pods") and not claims else None
+    if key.endswith(dra.QUOTA_SUFFIX) and snapshot.sees("resourceclaims"):
+        name = key.removesuffix(dra.QUOTA_SUFFIX)
+        return sum(claim.spec.by_class[name] for claim in snapshot.claims.get(namespace, ())) * quantity.ONE
+    return None
 
 
 def above_capacity(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effective]) -> Iterator[Finding]:
@@ -80,13 +82,12 @@ def above_capacity(snapshot: Snapshot, resolver: Resolver, governed: dict[str, E
 
 
 def in_excluded(snapshot: Snapshot, resolver: Resolver) -> Iterator[Finding]:
-    for namespace in filter(resolver.is_excluded, snapshot.pods):
-        if used := holdings.of_pods(snapshot.pods[namespace], resolver.kind_of):
-            amounts = ", ".join(f"{count} x {kind}" for kind, count in sorted(used.items()))
-            message = f"It is excluded, so no grant counts the {amounts} that its pods hold."
-            yield Finding("gpu-in-excluded", message, "Namespace", "", namespace)
-        elif claims := [pod for pod in snapshot.pods[namespace] if pod.spec.resource_claims]:
-            message = f"It is excluded, and its pod {claims[0].metadata.name} has a DRA claim, which may be for a GPU."
+    tally = snapshot.tally(resolver)
+    for namespace in filter(resolver.is_excluded, sorted({*snapshot.pods, *snapshot.claims})):
+        used = amounts.plus({}, *(holder.gpus for holder in tally.holders(namespace)))
+        if used:
+            held = ", ".join(f"{count} x {kind}" for kind, count in sorted(used.items()))
+            message = f"It is excluded, so no grant counts the {held} that its pods hold."
             yield Finding("gpu-in-excluded", message, "Namespace", "", namespace)
 
 

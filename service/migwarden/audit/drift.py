@@ -11,9 +11,11 @@ from migwarden.audit import service_drift
 from migwarden.audit.findings import Finding
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.kube import quantity
+from migwarden.kube.dra import DeviceClass
 from migwarden.kube.quotas import LimitRange, Quota
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
+from migwarden.render.classes import device_classes
 
 _MISSING = {"drift": "It is missing.", "would-change": "A deploy creates it."}
 _LEFT_OVER = {"drift": "The policy has no such object.", "would-change": "A deploy deletes it."}
@@ -49,6 +51,13 @@ def of_objects(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effec
         has = {"value": str(live.value), "preemptionPolicy": live.preemption_policy} if live else None
         due = {"value": str(wanted.value), "preemptionPolicy": wanted.preemption_policy}
         yield from _difference(code, ("PriorityClass", "", name), has, due)
+    for name, target in (
+        device_classes(resolver).items() if snapshot.sees("deviceclasses") and not snapshot.only else ()
+    ):
+        stored, rendered = snapshot.device_classes.get(name), msgspec.convert(target, DeviceClass)
+        yield from _difference(
+            code, ("DeviceClass", "", name), _of_class(stored, rendered), _of_class(rendered, rendered)
+        )
     for namespace in sorted({*governed, *snapshot.namespaces}):
         found = snapshot.namespaces.get(namespace)
         if found is None and snapshot.sees("namespaces"):
@@ -56,6 +65,17 @@ def of_objects(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effec
                 yield Finding(code, _MISSING[code], "Namespace", "", namespace)
         elif found is None or not found.metadata.deletion_timestamp:
             yield from _of_namespace(code, snapshot, namespace, governed.get(namespace))
+
+
+def _of_class(target: DeviceClass | None, rendered: DeviceClass) -> dict[str, str] | None:
+    if target is None:
+        return None
+    # An older API server drops the resource's name.
+    resource = target.spec.extended_resource_name or rendered.spec.extended_resource_name
+    return {
+        "selectors": "; ".join(own.cel.expression for own in target.spec.selectors),
+        "extendedResourceName": resource,
+    }
 
 
 def _of_namespace(code: str, snapshot: Snapshot, namespace: str, effective: Effective | None) -> Iterator[Finding]:

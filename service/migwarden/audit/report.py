@@ -1,6 +1,7 @@
 """Hold a live cluster against a policy: the one that it runs, or one that it might."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from migwarden.admission.facts import Facts, policy_classes
 from migwarden.audit import capacity, drift, other_limits, preemption, running_pods, sharing, tier_labels
@@ -19,6 +20,10 @@ _UNCHECKED = {
     "priorityclasses": "their drift was not checked",
     "validatingwebhookconfigurations": "it is unknown which policy the cluster runs",
     "mutatingwebhookconfigurations": "it is unknown whether pods get their defaults",
+    "resourceclaims": "no DRA claim was counted",
+    "resourceclaimtemplates": "pods that use one were not judged as GPU pods",
+    "resourceslices": "the GPUs of DRA nodes are unknown",
+    "deviceclasses": "their drift, and claims for classes of your own, were not checked",
     "deployments": "it is unknown whether the service is up",
 }
 _RANKS = {code: rank for rank, code in enumerate(TITLES)}
@@ -78,7 +83,7 @@ def _of_pods(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effecti
         if pods := [pod for pod in snapshot.pods.get(namespace, ()) if not pod.metadata.deletion_timestamp]:
             quotas, limit_ranges = snapshot.quotas.get(namespace, ()), snapshot.limit_ranges.get(namespace, ())
             live = Facts(namespace, snapshot.labels(namespace), quotas, limit_ranges, classes, nodes, snapshot.taken)
-            facts = live.once_enforced(effective)
+            facts = replace(live, **snapshot.dra_facts(namespace, resolver)).once_enforced(effective)
             for pod in pods:
                 yield from running_pods.judged(
                     pod, effective, resolver, facts, quotas_seen=snapshot.sees("resourcequotas")

@@ -18,8 +18,6 @@ from migwarden.render.service import ServiceOptions
 
 _MOST_FIELDS = 5
 _POLICY = ("ConfigMap", names.NAMESPACE, names.POLICY_CONFIG_MAP)
-# What the service writes into a webhook.
-_CONNECTION = ("caBundle", "path")
 
 
 def of_installation(installation: Installation, resolver: Resolver) -> Iterator[Finding]:
@@ -67,6 +65,8 @@ def _of_deploy(installation: Installation, stored: Object, deploy: Deploy) -> st
 def _of_object(live: Object | None, target: Object) -> Iterator[Finding]:
     metadata = target["metadata"]
     about = (target["kind"], metadata.get("namespace", ""), metadata["name"])
+    if live and "webhooks" in live:
+        live = live | {"webhooks": list(map(webhook_configurations.as_rendered, live["webhooks"]))}
     if live is None or live["metadata"].get("deletionTimestamp"):
         yield Finding("drift", "It is missing. Deploy again.", *about)
     elif fields := [dotted(at) for at in _differences(live, target | {"metadata": {"labels": metadata["labels"]}}, ())]:
@@ -78,7 +78,7 @@ def _of_object(live: Object | None, target: Object) -> Iterator[Finding]:
 def _differences(live: Any, wanted: Any, at: KeyPath) -> Iterator[KeyPath]:
     """Other keys than ours are mostly Kubernetes' defaults. Only a webhook has all of those written out."""
     if isinstance(wanted, dict) and isinstance(live, dict):
-        others = sorted(live.keys() - wanted.keys() - set(_CONNECTION)) if at[:1] == ("webhooks",) else ()
+        others = sorted(live.keys() - wanted.keys()) if at[:1] == ("webhooks",) else ()
         for key in (*wanted, *others):
             yield from _differences(live.get(key), wanted.get(key), (*at, key))
     elif isinstance(wanted, list) and isinstance(live, list) and len(live) == len(wanted):

@@ -16,15 +16,18 @@ OBSERVED = "It is in observe mode, so nothing is refused until it is enforced."
 
 
 def over_caps(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effective]) -> Iterator[Finding]:
-    sharing = {name: effective for name, effective in governed.items() if effective.shares}
+    sharing = {name: effective for name, effective in governed.items() if effective.shares or name in snapshot.claims}
     tally = snapshot.tally(resolver) if sharing else Tally()
     found: dict[str, Finding] = {}
     for namespace, effective in sharing.items():
+        has_claims = any(own.is_claim and own.counts for own in tally.holders(namespace))
         # Each sort of pod once, under a name that no pod has, so that all of them count as used.
         for like in {Holder(namespace, "", own.counts, own.person, own.borrows) for own in tally.holders(namespace)}:
-            for cap, key in caps.beyond_quotas(like, effective, tally, snapshot.taken):
+            for cap, key in caps.beyond_quotas(like, effective, tally, snapshot.taken, has_claims=has_claims):
                 # A kind that is not granted at all shows with each of its pods.
-                if cap.room(key) >= 0 or (cap.key == "gpus" and key not in cap.limit and not effective.loans):
+                if cap.room(key) >= 0 or (
+                    cap.key == "gpus" and key not in cap.limit and not (effective.loans or has_claims)
+                ):
                     continue
                 who = {"gpus": "It holds", "borrow": "It borrows", "gpuLimit": "Its projects hold"}.get(
                     cap.key, f'The pods of "{like.person}" hold'

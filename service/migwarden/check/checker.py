@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from migwarden import names
 from migwarden.admission import people, pod_counts, resource_names
 from migwarden.admission.predict import Prediction, predict_template
 from migwarden.admission.rules.workload_rules import GpuBound
@@ -151,7 +150,7 @@ class Checker:
             verdict.pod, verdict.changes = prediction.pod, prediction.changes
             if verdict.submitted and not manifest.has_whole_pods:
                 _validate_operators_pod(verdict.submitted, verdict)
-            self._count_claims(template, pod["spec"], verdict)
+            self._count_claims(template, prediction.typed, verdict)
         return prediction
 
     def _apply_runtime_class(self, spec: dict[str, Any]) -> None:
@@ -165,16 +164,16 @@ class Checker:
                 toleration for toleration in scheduling.get("tolerations", ()) if toleration not in spec["tolerations"]
             ]
 
-    def _count_claims(self, template: Template, spec: dict[str, Any], verdict: Verdict) -> None:
-        """Each pod gets its own claim from a template. That has a verdict of its own, which tells of any error."""
-        for name in filter(None, (claim.get("resourceClaimTemplateName") for claim in spec.get("resourceClaims", ()))):
-            if claim := self._find(verdict.namespace, names.DRA_GROUP, "ResourceClaimTemplate", name):
-                with suppress(FileError):
-                    template.claimed += device_claims.asked(claim)
-            else:
-                verdict.unknown.append(
-                    f'the ResourceClaimTemplate "{name}" is not among the files, so its devices were not checked.'
-                )
+    def _count_claims(self, template: Template, pod: Pod, verdict: Verdict) -> None:
+        """Each pod gets its own claim from a template."""
+        facts = self.cluster.facts(verdict.namespace)
+        for own in pod.spec.resource_claims:
+            if found := facts.claim_templates.get(own.resource_claim_template_name):
+                template.claimed += found.spec.spec.by_class
+            elif own.resource_claim_name not in facts.claims:
+                kind = "ResourceClaim" if own.resource_claim_name else "ResourceClaimTemplate"
+                name = own.resource_claim_name or own.resource_claim_template_name
+                verdict.unknown.append(f'the {kind} "{name}" is not among the files, so its devices were not checked.')
 
     def _of_request(self, manifest: Manifest, request: LooseRequest) -> Verdict:
         verdict = self._blank(manifest, request.path)

@@ -20,7 +20,6 @@ from migwarden.check.surroundings import Surroundings
 from migwarden.check.verdicts import Verdict
 from migwarden.cluster.api import Admitted, Api
 from migwarden.cluster.dry_runs import DryRun, DryRuns, NoSuchKind, Refused, Undecided
-from migwarden.gpus import amounts
 from migwarden.kube import naming, quantity, refusals
 from migwarden.kube.pod import Pod, as_pod
 from migwarden.kube.violation import Violation
@@ -306,11 +305,10 @@ class _Judge:
         effective = self._resolver.namespace(facts.namespace, facts.labels)
         if effective is None or effective.observe or self._around.tally is None:
             return
-        review = Review(pod, effective, self._resolver, facts)
-        for cap, key in caps.beyond_quotas(review.holder, effective, self._around.tally, facts.now):
+        for cap, key, taken in Review(pod, effective, self._resolver, facts).beyond_quotas(self._around.tally):
             set_in = caps.set_in(cap.key, effective)
             place = ("" if cap.key == "gpuLimit" else facts.namespace, set_in, key.resource)
-            yield set_in, place, amounts.measure(review.gpus, key), cap.room(key)
+            yield set_in, place, taken, cap.room(key)
 
 
 def _as_stored(answer: dict[str, Any], predicted_pod: dict[str, Any]) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from migwarden import names
-from migwarden.admission import tally
 from migwarden.admission.facts import Facts
 from migwarden.admission.tally import Tally
 from migwarden.cluster.api import Api, ClusterError, path
-from migwarden.cluster.snapshot import UNFINISHED
+from migwarden.cluster.snapshot import UNFINISHED, Snapshot
+from migwarden.kube.dra import Claim, ClaimTemplate
 from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import LimitRange, Quota
 from migwarden.policy.resolver import Resolver
@@ -29,6 +29,7 @@ _OF_THE_CLUSTER = {
     "Node": "nodes",
 }
 _OF_A_NAMESPACE = {"ResourceQuota": "resourcequotas", "LimitRange": "limitranges"}
+_CLAIMS = {"ResourceClaim": "resourceclaims", "ResourceClaimTemplate": "resourceclaimtemplates"}
 _MOST_AT_ONCE = 8
 
 
@@ -49,17 +50,18 @@ class Surroundings:
         needed: set[str] = set()
         for name in [name for kind, name in self.objects if kind == "Namespace"]:
             effective = resolver.namespace(name, self.facts(name).labels)
-            if effective and effective.shares:
+            if effective and (effective.shares or any(self.objects.get((kind, name)) for kind in _CLAIMS)):
                 projects = resolver.policy.projects.items() if effective.department_limit else ()
                 needed |= {name, *(other for other, own in projects if own.department == effective.department)}
-        pods: list[Pod] = []
+        seen = Snapshot()
         for name in sorted(needed):
             try:
-                pods += (await api.list(path("pods", namespace=name), Pod, UNFINISHED))[0]
+                seen.pods[name] = (await api.list(path("pods", namespace=name), Pod, UNFINISHED))[0]
+                seen.claims[name] = (await api.list(path("resourceclaims", namespace=name), Claim))[0]
             except ClusterError as error:
-                if error.status != HTTPStatus.FORBIDDEN:
+                if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
                     raise
-        self.tally = tally.of_pods(pods, resolver)
+        self.tally = seen.tally(resolver)
 
     @property
     def beside_the_policy(self) -> list[Object]:
@@ -78,7 +80,10 @@ class Surroundings:
         own, quotas, ranges = (self.objects.get((kind, namespace), []) for kind in ("Namespace", *_OF_A_NAMESPACE))
         labels = own[0]["metadata"].get("labels", {}) if own else {}
         typed = msgspec.convert(quotas, list[Quota]), msgspec.convert(ranges, list[LimitRange])
-        return Facts(namespace, labels, *typed, {}, None, datetime.now(UTC))
+        templates = msgspec.convert(self.objects.get(("ResourceClaimTemplate", namespace), []), list[ClaimTemplate])
+        facts = Facts(namespace, labels, *typed, {}, None, datetime.now(UTC))
+        facts.claim_templates = {template.metadata.name: template for template in templates}
+        return facts
 
 
 async def read(api: Api, namespaces: Iterable[str]) -> Surroundings:
@@ -109,7 +114,9 @@ async def read(api: Api, namespaces: Iterable[str]) -> Surroundings:
     asked = {(kind, ""): partial(every, plural) for kind, plural in _OF_THE_CLUSTER.items()}
     for namespace in namespaces:
         asked["Namespace", namespace] = partial(one, "namespaces", namespace)
-        asked |= {(kind, namespace): partial(every, plural, namespace) for kind, plural in _OF_A_NAMESPACE.items()}
+        asked |= {
+            (kind, namespace): partial(every, plural, namespace) for kind, plural in (_OF_A_NAMESPACE | _CLAIMS).items()
+        }
     for key, objects in zip(asked, await asyncio.gather(*map(if_allowed, asked.values())), strict=True):
         if objects is not None:
             found.objects[key] = [each | {"kind": key[0]} for each in objects]

@@ -27,7 +27,7 @@ _GROUPS = {
     "runtimeclasses": "node.k8s.io",
     "priorityclasses": "scheduling.k8s.io",
     "clusterroles": "rbac.authorization.k8s.io",
-    "deviceclasses": "resource.k8s.io",
+    **dict.fromkeys(("deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"), names.DRA_GROUP),
     **dict.fromkeys(("mutatingadmissionpolicies", "mutatingadmissionpolicybindings"), names.ADMISSION_GROUP),
     **dict.fromkeys(("mutatingwebhookconfigurations", "validatingwebhookconfigurations"), names.ADMISSION_GROUP),
 }

@@ -7,8 +7,9 @@ from migwarden import names
 from migwarden.admission.facts import Facts
 from migwarden.cluster.api import Api
 from migwarden.cluster.watch import SILENCE_SECONDS, Watch
+from migwarden.gpus import devices
 from migwarden.kube.deploys import ConfigMap, DescribedClass, ReplicaPod, WholeWebhooks
-from migwarden.kube.dra import DeviceClass
+from migwarden.kube.dra import ClaimTemplate, DeviceClass, ResourceSlice
 from migwarden.kube.meta import Labelled
 from migwarden.kube.objects import Secret, Specified
 from migwarden.kube.quotas import LimitRange, Quota
@@ -17,6 +18,14 @@ from migwarden.kube.quotas import LimitRange, Quota
 STALE_SECONDS = SILENCE_SECONDS + 20
 # It changes with every GPU pod, and has a watch of its own.
 _BUT_THE_LEDGER = f"metadata.name!={names.LEDGER_CONFIG_MAP}"
+
+
+class _Slices(Watch[devices.Published]):
+    def __init__(self, api: Api) -> None:
+        super().__init__(api, "resourceslices", ResourceSlice, fields=devices.OF_THE_DRIVER, optional=True)  # type: ignore[arg-type]
+
+    def _kept(self, item: ResourceSlice) -> devices.Published:
+        return devices.published(item)
 
 
 class Caches:
@@ -33,6 +42,8 @@ class Caches:
         self.mutating = Watch(api, "mutatingwebhookconfigurations", WholeWebhooks, only=names.SERVICE)
         self.validating = Watch(api, "validatingwebhookconfigurations", WholeWebhooks, only=names.SERVICE)
         self.device_classes = Watch(api, "deviceclasses", DeviceClass, optional=True)
+        self.claim_templates = Watch(api, "resourceclaimtemplates", ClaimTemplate, optional=True)
+        self.slices = _Slices(api)
         self.admission_policy, self.admission_binding = (
             Watch(api, plural, Specified, only=names.SERVICE, optional=True)
             for plural in ("mutatingadmissionpolicies", "mutatingadmissionpolicybindings")
@@ -77,5 +88,6 @@ class Caches:
             datetime.now(UTC),
             self.device_classes.items.get("", {}),
             self.device_classes.served,
+            counts_claims=self.device_classes.served,
             user=user,
         )

@@ -11,6 +11,7 @@ from migwarden.cluster.api import Api, ClusterError, path
 from migwarden.cluster.rate import Allowance
 from migwarden.kube import queues
 from migwarden.kube.meta import Labelled, Owner
+from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import Quota
 
 T = TypeVar("T")
@@ -57,6 +58,10 @@ class Lookups:
             quotas, _ = await api.list(path("resourcequotas", namespace=namespace), Quota)
             return quotas
 
+        async def read_pod(place: str) -> Pod | None:
+            namespace, _, name = place.partition("/")
+            return await api.get(path("pods", name, namespace), Pod)
+
         async def read_job(place: str) -> Labelled | None:
             namespace, _, name = place.partition("/")
             return await api.get(path("jobs", name, namespace), Labelled)
@@ -64,6 +69,7 @@ class Lookups:
         # Separate allowances, so that denied pods in one namespace cannot starve a new namespace's first pod.
         self.namespace = Lookup("namespaces", read_namespace, Allowance(per_second=10, burst=20))
         self.quotas = Lookup("resourcequotas", read_quotas, Allowance(per_second=1, burst=10))
+        self.pod = Lookup("pods", read_pod, Allowance(per_second=50, burst=200))
         self._job = Lookup("jobs", read_job, Allowance(per_second=50, burst=200))
         self._queued: dict[str, bool] = {}
 

@@ -1,6 +1,7 @@
 """One reading of a live cluster, with a record of what the user was not allowed to see."""
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,8 +12,12 @@ from migwarden import names
 from migwarden.admission import tally
 from migwarden.admission.tally import Tally
 from migwarden.cluster import installation
-from migwarden.cluster.api import Api, ClusterError, path
+from migwarden.cluster.api import Api, ClusterError, Query, path
 from migwarden.cluster.installation import Installation
+from migwarden.gpus import devices
+from migwarden.gpus.claims import Classes, Stored
+from migwarden.gpus.kinds import Kind
+from migwarden.kube.dra import Claim, ClaimTemplate, DeviceClass, ResourceSlice
 from migwarden.kube.meta import Labelled
 from migwarden.kube.objects import Deployment, LivePriorityClass, Node, WebhookConfiguration
 from migwarden.kube.pod import Pod
@@ -34,11 +39,15 @@ class Snapshot:
     # The one namespace that was read, or None for all.
     only: str | None = None
     namespaces: dict[str, Labelled] = field(default_factory=dict)
-    # These three by namespace.
+    # These five by namespace.
     pods: dict[str, list[Pod]] = field(default_factory=dict)
     quotas: dict[str, list[Quota]] = field(default_factory=dict)
     limit_ranges: dict[str, list[LimitRange]] = field(default_factory=dict)
+    claims: dict[str, list[Claim]] = field(default_factory=dict)
+    claim_templates: dict[str, list[ClaimTemplate]] = field(default_factory=dict)
+    device_classes: dict[str, DeviceClass] = field(default_factory=dict)
     classes: dict[str, LivePriorityClass] = field(default_factory=dict)
+    # A DRA node's allocatable has the GPUs of its ResourceSlices.
     nodes: dict[str, Node] = field(default_factory=dict)
     # The digest of the policy that the validating webhook configuration names. None if there is none.
     policy: str | None = None
@@ -62,7 +71,21 @@ class Snapshot:
         return self.namespaces[namespace].metadata.labels if namespace in self.namespaces else {}
 
     def tally(self, resolver: Resolver) -> Tally:
-        return tally.of_pods((pod for pods in self.pods.values() for pod in pods), resolver)
+        stored = ((claim, self.classes_in(name, resolver)) for name, own in self.claims.items() for claim in own)
+        return tally.of_objects((pod for pods in self.pods.values() for pod in pods), stored, resolver)
+
+    def classes_in(self, namespace: str, resolver: Resolver) -> Classes:
+        effective = resolver.namespace(namespace, self.labels(namespace))
+        return Classes(self.device_classes, False, effective.device_classes if effective else (), resolver.kind_of)
+
+    def dra_facts(self, namespace: str, resolver: Resolver) -> dict[str, Any]:
+        """Fields of `Facts`."""
+        classes = self.classes_in(namespace, resolver)
+        return {
+            "device_classes": self.device_classes,
+            "claims": {own.metadata.name: Stored.of(own, classes) for own in self.claims.get(namespace, ())},
+            "claim_templates": {own.metadata.name: own for own in self.claim_templates.get(namespace, ())},
+        }
 
     def other_quotas(self, namespace: str) -> list[Quota]:
         """Those that are not migwarden's."""
@@ -106,6 +129,7 @@ async def take(
     )
     snapshot.pods, snapshot.quotas, snapshot.limit_ranges = _grouped(pods), _grouped(quotas), _grouped(limit_ranges)
     snapshot.nodes = {node.metadata.name: node for node in nodes}
+    await _add_dra(api, snapshot)
     snapshot.classes = {live.metadata.name: live for live in classes}
     for configuration in await read("validatingwebhookconfigurations", WebhookConfiguration, names.SERVICE):
         snapshot.policy = configuration.metadata.annotations.get(names.POLICY_ANNOTATION, "")
@@ -117,6 +141,38 @@ async def take(
         snapshot.installation = await installation.read(api)
     snapshot.unseen.sort()
     return snapshot
+
+
+async def _add_dra(api: Api, snapshot: Snapshot) -> None:
+    """Most clusters use no DRA. So a read that RBAC forbids counts as unseen only where a pod shows that it is used."""
+    is_used = any(pod.spec.resource_claims for pods in snapshot.pods.values() for pod in pods)
+
+    async def read(plural: str, kind: type[T], namespace: str = "", query: Query | None = None) -> list[T]:
+        try:
+            return (await api.list(path(plural, namespace=namespace), kind, query))[0]
+        except ClusterError as error:
+            if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                raise
+            snapshot.unseen += [plural] if is_used and error.status == HTTPStatus.FORBIDDEN else []
+            return []
+
+    stored, templates, classes, slices = await asyncio.gather(
+        read("resourceclaims", Claim, snapshot.only or ""),
+        read("resourceclaimtemplates", ClaimTemplate, snapshot.only or ""),
+        read("deviceclasses", DeviceClass),
+        read("resourceslices", ResourceSlice, query={"fieldSelector": devices.OF_THE_DRIVER}),
+    )
+    snapshot.claims, snapshot.claim_templates = _grouped(stored), _grouped(templates)
+    snapshot.device_classes = {live.metadata.name: live for live in classes}
+    offered: dict[str, Counter[Kind]] = defaultdict(Counter)
+    for published in devices.newest(map(devices.published, slices)):
+        offered[published.node].update(published.kinds.values())
+    for name in offered.keys() & snapshot.nodes.keys():
+        allocatable = snapshot.nodes[name].status.allocatable
+        # Where the device plugin offers them too, they are the same cards.
+        allocatable |= {
+            str(kind): str(n) for kind, n in offered[name].items() if allocatable.get(str(kind), "0") == "0"
+        }
 
 
 def _grouped(objects: Iterable[Any]) -> dict[str, list[Any]]:

@@ -8,11 +8,13 @@ from migwarden import names, telemetry
 from migwarden.cluster.api import Api, ClusterError
 from migwarden.cluster.caches import Caches
 from migwarden.controller.classes import Classes
+from migwarden.controller.device_classes import DeviceClasses
 from migwarden.controller.gate import Gate
 from migwarden.controller.namespaces import NamespaceObjects
 from migwarden.controller.progress import Progress, Standing
 from migwarden.controller.queue import Urgency, WorkQueue
 from migwarden.kube.deploys import DescribedClass
+from migwarden.kube.dra import DeviceClass
 from migwarden.kube.meta import Labelled
 from migwarden.kube.quotas import LimitRange, Quota
 from migwarden.policy.resolver import Resolver
@@ -21,7 +23,7 @@ _WORKERS = 8
 _LONGEST_RETRY_SECONDS = 30
 # These take about 2.5 s.
 _MOST_AWAITED_FAILURES = 7
-# The PriorityClasses wait in the same queue, under a name that no namespace has.
+# The PriorityClasses and DeviceClasses wait in the same queue, under a name that no namespace has.
 _CLASSES = ""
 
 
@@ -29,6 +31,7 @@ class Controller:
     def __init__(self, api: Api, caches: Caches, gate: Gate) -> None:
         self._caches, self._gate = caches, gate
         self._objects, self._classes = NamespaceObjects(api, caches, gate), Classes(api, caches, gate)
+        self._device_classes = DeviceClasses(api, caches, gate)
         self._queue = WorkQueue()
         self.progress = Progress()
         self._touched: dict[str, set[str]] = {}
@@ -48,6 +51,7 @@ class Controller:
         caches.limit_ranges.listeners.append(partial(self._object_changed, "LimitRange"))
         caches.quotas.listeners.append(partial(self._object_changed, "ResourceQuota"))
         caches.classes.listeners.append(self._class_changed)
+        caches.device_classes.listeners.append(self._class_changed)
         self._gate.listen(self.follow_gate)
         async with asyncio.TaskGroup() as workers:
             for _ in range(_WORKERS):
@@ -94,7 +98,7 @@ class Controller:
             self._remember(namespace, {kind})
         self._queue.add(namespace, Urgency.REPAIR if namespace in self._touched else Urgency.NAMESPACE)
 
-    def _class_changed(self, old: DescribedClass | None, _: DescribedClass | None) -> None:
+    def _class_changed(self, old: DescribedClass | DeviceClass | None, _: object) -> None:
         self._remember(_CLASSES, {old.metadata.name} if old else set())
         self._queue.add(_CLASSES, Urgency.REPAIR)
 
@@ -118,7 +122,7 @@ class Controller:
 
     async def _reconcile(self, goal: Resolver, name: str, touched: set[str]) -> Standing:
         if name == _CLASSES:
-            return await self._classes.reconcile(goal, touched)
+            return min([await own.reconcile(goal, touched) for own in (self._classes, self._device_classes)])
         return await self._objects.reconcile(goal, name, touched)
 
     def _remember(self, name: str, touched: set[str]) -> None:

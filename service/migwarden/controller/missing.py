@@ -7,6 +7,7 @@ from migwarden import names
 from migwarden.cluster.caches import Caches
 from migwarden.kube.meta import Labelled
 from migwarden.policy.resolver import Resolver
+from migwarden.render.classes import device_classes
 from migwarden.render.deploys import Missing
 
 # The list has to fit into an annotation. A deploy that finishes drops the older ones from its state.
@@ -25,6 +26,7 @@ class MissingObjects:
         caches.quotas.listeners.append(self._project_changed)
         caches.limit_ranges.listeners.append(self._project_changed)
         caches.classes.listeners.append(self._class_changed)
+        caches.device_classes.listeners.append(self._class_changed)
 
     def since(self, known: Missing, goal: Resolver) -> Missing:
         """What was `known` before, brought up to date. The controller restores what the goal has."""
@@ -36,7 +38,7 @@ class MissingObjects:
         return Missing(
             sorted(name for name in self._terminating if name in projects)[:_MOST],
             [name for name in gone if name not in projects or goal.project(name).observe][-_MOST:],
-            [name for name in classes if name not in goal.classes][-_MOST:],
+            [name for name in classes if name not in goal.classes and name not in device_classes(goal)][-_MOST:],
         )
 
     def _lacks_objects(self, project: str) -> bool:
@@ -44,7 +46,7 @@ class MissingObjects:
         return not any(watch.get(names.PROJECT_QUOTA, project) for watch in watches)
 
     def _lacks_class(self, name: str) -> bool:
-        return self._caches.classes.get(name) is None
+        return not (self._caches.classes.get(name) or self._caches.device_classes.get(name))
 
     def _namespace_changed(self, old: Labelled | None, new: Labelled | None) -> None:
         if new and new.metadata.deletion_timestamp:

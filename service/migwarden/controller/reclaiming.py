@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from prometheus_client import Counter as Metric
 
@@ -13,13 +12,16 @@ from migwarden.cluster.api import Api, ClusterError, path
 from migwarden.cluster.caches import Caches
 from migwarden.cluster.snapshot import UNFINISHED
 from migwarden.controller.gate import Gate
-from migwarden.controller.victims import Occupant, victims
+from migwarden.controller.rooms import Room
+from migwarden.controller.victims import Occupant
+from migwarden.gpus import devices
+from migwarden.gpus.holders import Holder
 from migwarden.kube import scheduling
 from migwarden.kube.live_pods import LivePod
 from migwarden.kube.scheduling import TaintedNode
 from migwarden.ledger.book import Reclaim
 from migwarden.ledger.ledger import Ledger
-from migwarden.ledger.pods import GpuPod
+from migwarden.ledger.watches import GpuPod
 
 _EVICTIONS = Metric("migwarden_borrowers_evicted", "Borrowers that the controller deleted.")
 _LOOK_SECONDS = 0.5
@@ -32,7 +34,7 @@ class Reclaiming:
     def __init__(self, api: Api, caches: Caches, gate: Gate, ledger: Ledger) -> None:
         self._api, self._caches, self._gate, self._ledger = api, caches, gate, ledger
         # Read at most once in a round.
-        self._nodes: dict[str, tuple[TaintedNode | None, list[LivePod]]] = {}
+        self._rooms: dict[str, Room | None] = {}
 
     async def run(self) -> None:
         looked_at: object = None
@@ -47,7 +49,11 @@ class Reclaiming:
             try:
                 borrowers = {uid: pod for uid, pod in count.borrowers.items() if self._has_borrowed(pod)}
                 await self._hurry(borrowers)
-                state = (set(count.stuck), {uid: pod.node for uid, pod in borrowers.items()}, book.reclaims)
+                state = (
+                    {uid: pod.claims for uid, pod in count.stuck.items()},
+                    {uid: pod.node for uid, pod in borrowers.items()},
+                    book.reclaims,
+                )
                 if count.stuck and (state != looked_at or time.monotonic() > due):
                     started = time.monotonic()
                     await self._round(borrowers, book.reclaims)
@@ -57,7 +63,7 @@ class Reclaiming:
             except Exception as error:
                 telemetry.failed("reclaim", error)
             finally:
-                self._nodes.clear()
+                self._rooms.clear()
 
     def _has_borrowed(self, pod: GpuPod) -> bool:
         """Elsewhere, the class alone takes nothing from a grant."""
@@ -71,15 +77,24 @@ class Reclaiming:
             if (pod.grace_seconds or 0) > names.BORROWER_GRACE_SECONDS:
                 await self._delete(pod, names.BORROWER_GRACE_SECONDS)
 
+    def _claims(self, namespace: str, claim_names: Iterable[str]) -> list[Holder]:
+        found = (self._ledger.claims.get(name, namespace) for name in claim_names)
+        return [claim.holder for claim in found if claim and claim.holder.counts]
+
+    def _kinds(self, pod: GpuPod) -> set[str]:
+        holders = (pod.holder, *self._claims(pod.holder.namespace, pod.claims))
+        return {resource for holder in holders for resource, _ in holder.counts}
+
     async def _round(self, borrowers: dict[str, GpuPod], reclaims: dict[str, Reclaim]) -> None:
-        held = {name for pod in borrowers.values() if pod.node for name, _ in pod.holder.counts}
+        held = {kind for pod in borrowers.values() if pod.node for kind in self._kinds(pod)}
         stuck = {
-            uid: pod for uid, pod in self._ledger.count.stuck.items() if not held.isdisjoint(dict(pod.holder.counts))
+            uid: pod for uid, pod in self._ledger.count.stuck.items() if held & self._kinds(pod) or uid in reclaims
         }
         if not stuck:
             return
         unplaced, _ = await self._api.list(path("pods"), LivePod, _on_node(""))
         owners = {pod.metadata.uid: pod for pod in unplaced if pod.metadata.uid in stuck and pod.is_stuck}
+        owners = {uid: pod for uid, pod in owners.items() if pod.spec.priority > names.BORROWED_PRIORITY}
         taken = {uid: reclaim for uid, reclaim in reclaims.items() if reclaim.kinds and uid in owners}
         for uid, reclaim in taken.items():
             await self._carry_out(owners[uid], reclaim, borrowers)
@@ -98,19 +113,18 @@ class Reclaiming:
         owners: dict[str, LivePod],
     ) -> Reclaim | None:
         """The node that costs the fewest borrowers, and of those the youngest."""
-        if owner.spec.preemption_policy != "Never" or owner.spec.priority <= names.BORROWED_PRIORITY:
-            return None
-        kinds = tuple(name for name, _ in counted.holder.counts)
-        of_its_kind = {
-            uid: pod for uid, pod in borrowers.items() if any(name in kinds for name, _ in pod.holder.counts)
-        }
+        kinds = self._kinds(counted)
+        of_its_kind = {uid: pod for uid, pod in borrowers.items() if kinds & self._kinds(pod)}
         doomed = {uid for reclaim in taken.values() for uid in reclaim.victims}
+        never_preempts = owner.spec.preemption_policy == "Never"
+        with_dra = {published.node for published in self._caches.slices.items.get("", {}).values()}
         choices: dict[str, list[Occupant]] = {}
-        for name in sorted({pod.node for pod in of_its_kind.values()}):
+        for name in sorted({pod.node for pod in of_its_kind.values() if never_preempts or pod.node in with_dra}):
             node = self._caches.nodes.get(name)
-            if node and scheduling.selects(owner, node):
+            room = await self._room(name) if node and scheduling.selects(owner, node) else None
+            if room and (never_preempts or room.takes_devices(owner)):
                 coming = [owners[uid] for uid, reclaim in taken.items() if reclaim.node == name]
-                chosen = await self._victims_on(name, owner, borrowers.keys(), doomed, coming)
+                chosen = room.victims(owner, borrowers, doomed, coming)
                 if chosen == []:
                     return None  # There is room, or there soon will be.
                 choices |= {name: chosen} if chosen else {}
@@ -118,14 +132,13 @@ class Reclaiming:
             return None
         best = max(choices, key=lambda name: (-len(choices[name]), choices[name][0].born))
         rivals = tuple(uid for uid, pod in of_its_kind.items() if not pod.node)[:_MOST_RIVALS]
-        return Reclaim(best, kinds, tuple(victim.uid for victim in choices[best]), rivals)
+        return Reclaim(best, tuple(sorted(kinds)), tuple(victim.uid for victim in choices[best]), rivals)
 
     async def _carry_out(self, owner: LivePod, reclaim: Reclaim, borrowers: dict[str, GpuPod]) -> None:
         leaving = [uid for uid in reclaim.victims if uid in borrowers]
-        if not leaving and any(uid in borrowers and borrowers[uid].node == reclaim.node for uid in reclaim.rivals):
-            leaving = [
-                victim.uid for victim in await self._victims_on(reclaim.node, owner, reclaim.rivals, (), []) or ()
-            ]
+        is_overtaken = any(uid in borrowers and borrowers[uid].node == reclaim.node for uid in reclaim.rivals)
+        if not leaving and is_overtaken and (room := await self._room(reclaim.node)):
+            leaving = [victim.uid for victim in room.victims(owner, reclaim.rivals) or ()]
         for pod in (borrowers[uid] for uid in leaving if uid in borrowers):
             if pod.grace_seconds is None and await self._delete(pod, None):
                 metadata = pod.metadata
@@ -135,26 +148,19 @@ class Reclaiming:
                 message = f"It had borrowed a GPU on node {pod.node}, which a pod with a grant now needs."
                 await events.record(self._api, about, names.BORROWER_EVICTED, message)
 
-    async def _victims_on(
-        self, name: str, owner: LivePod, evictable: Collection[str], doomed: Collection[str], coming: list[LivePod]
-    ) -> list[Occupant] | None:
-        """`doomed` will leave the node, and `coming` will take their room."""
-        if name not in self._nodes:
+    async def _room(self, name: str) -> Room | None:
+        if name not in self._rooms:
             node = await self._api.get(path("nodes", name), TaintedNode)
-            self._nodes[name] = node, (await self._api.list(path("pods"), LivePod, _on_node(name)))[0]
-        node, pods = self._nodes[name]
-        if node is None or not node.takes(owner):
-            return None
-        free: Counter[str] = node.room
-        occupants = []
-        for pod in (*pods, *coming):
-            metadata = pod.metadata
-            if not (metadata.deletion_timestamp or metadata.uid in doomed):
-                free.subtract(needs := scheduling.needs(pod))
-                if metadata.uid in evictable:
-                    born = (metadata.creation_timestamp, int(metadata.resource_version))
-                    occupants.append(Occupant(metadata.uid, needs, born))
-        return victims(scheduling.needs(owner), free, occupants)
+            pods, _ = await self._api.list(path("pods"), LivePod, _on_node(name))
+            slices = devices.newest(own for own in self._caches.slices.items.get("", {}).values() if own.node == name)
+            classes = self._caches.device_classes.items.get("", {}).values()
+            extended = {own.spec.extended_resource_name for own in classes}
+            self._rooms[name] = (
+                Room(node, pods, slices, extended, lambda pod: self._claims(pod.metadata.namespace, pod.claim_names))
+                if node
+                else None
+            )
+        return self._rooms[name]
 
     async def _delete(self, pod: GpuPod, grace_seconds: int | None) -> bool:
         """Not an eviction, which a disruption budget could refuse. False if the pod had gone."""

@@ -3,7 +3,7 @@
 import msgspec
 
 from migwarden.kube.meta import Metadata, Part
-from migwarden.kube.pod import Pod
+from migwarden.kube.pod import Pod, PodClaim
 
 
 class LiveMetadata(Metadata):
@@ -21,11 +21,18 @@ class _Status(Part):
     phase: str = ""
     conditions: list[_Condition] = []
     nominated_node_name: str = ""
+    resource_claim_statuses: list[PodClaim] = []
 
 
 class LivePod(Pod):
     metadata: LiveMetadata
     status: _Status = msgspec.field(default_factory=_Status)
+
+    @property
+    def claim_names(self) -> tuple[str, ...]:
+        """Those that it names, and those that were generated for it."""
+        claims = (*self.spec.resource_claims, *self.status.resource_claim_statuses)
+        return tuple(claim.resource_claim_name for claim in claims if claim.resource_claim_name)
 
     @property
     def is_finished(self) -> bool:

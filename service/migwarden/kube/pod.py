@@ -73,12 +73,18 @@ class DnsConfig(Part):
     options: list[DnsOption] = []
 
 
+class PodClaim(Part):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class Spec(Part):
     containers: list[Container]
     init_containers: list[Container] = []
     ephemeral_containers: list[Container] = []
     resources: Resources | None = None
-    resource_claims: list[Raw] = []
+    resource_claims: list[PodClaim] = []
     overhead: dict[str, str] = {}
     priority_class_name: str = ""
     priority: int = 0

@@ -1,8 +1,10 @@
 """What Kubernetes itself would refuse of a pod's resources. The service only warns of these."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 
 from migwarden.kube import dra, quantity, totals
+from migwarden.kube.dra import ClaimSpec, DeviceClass
 from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import LimitRange, Limits, Quota, full_key, resource_of
 from migwarden.kube.violation import Violation
@@ -131,22 +133,37 @@ def by_quotas(pod: Pod, quotas: Iterable[Quota]) -> Iterator[QuotaRefusal]:
 def by_quotas_now(pod: Pod, quotas: Iterable[Quota]) -> Violation | None:
     """What the API server is about to answer, in its own words, which controllers and workflow engines act on."""
     for quota in (quota for quota in quotas if quota.covers(pod)):
-        name, hard, used = quota.metadata.name, quota.status.hard, quota.status.used
-        if unset := {key: missing for key in sorted(hard) if (missing := _without(pod, key))}:
+        if unset := {key: missing for key in sorted(quota.status.hard) if (missing := _without(pod, key))}:
             listed = "; ".join(f"{key} for: {','.join(sorted(containers))}" for key, containers in unset.items())
-            return Violation("kubernetes-quota", f"failed quota: {name}: must specify {listed}")
-        charges = {key: needed for key in sorted(hard) if (needed := charge(pod, key))}
-        if unknown := [key for key in charges if key not in used]:
-            return Violation("kubernetes-quota", f"status unknown for quota: {name}, resources: {','.join(unknown)}")
-        if over := [
-            key for key, needed in charges.items() if needed + quantity.parse(used[key]) > quantity.parse(hard[key])
-        ]:
-            requested = {key: _spelled(resource_of(key), charges[key]) for key in over}
-            figures = (
-                f"{word}: {','.join(f'{key}={amounts[key]}' for key in over)}"
-                for word, amounts in (("requested", requested), ("used", used), ("limited", hard))
-            )
-            return Violation("kubernetes-quota", f"exceeded quota: {name}, {', '.join(figures)}")
+            return Violation("kubernetes-quota", f"failed quota: {quota.metadata.name}: must specify {listed}")
+        if refusal := _without_room(quota, {key: charge(pod, key) or 0 for key in quota.status.hard}):
+            return refusal
+    return None
+
+
+def of_claim_now(spec: ClaimSpec, classes: Mapping[str, DeviceClass], quotas: Iterable[Quota]) -> Violation | None:
+    """The same for a claim that is not the scheduler's. It is charged under its classes' extended resources too."""
+    charges = Counter({"count/resourceclaims.resource.k8s.io": quantity.ONE})
+    for name, count in spec.by_class.items():
+        charges[name + dra.QUOTA_SUFFIX] += count * quantity.ONE
+        if name in classes and (resource := classes[name].spec.extended_resource_name):
+            charges[f"requests.{resource}"] += count * quantity.ONE
+    found = (_without_room(quota, charges) for quota in quotas if not quota.spec.has_scopes)
+    return next(filter(None, found), None)
+
+
+def _without_room(quota: Quota, charges: Mapping[str, int]) -> Violation | None:
+    name, hard, used = quota.metadata.name, quota.status.hard, quota.status.used
+    keys = [key for key in sorted(hard) if charges.get(key)]
+    if unknown := [key for key in keys if key not in used]:
+        return Violation("kubernetes-quota", f"status unknown for quota: {name}, resources: {','.join(unknown)}")
+    if over := [key for key in keys if charges[key] + quantity.parse(used[key]) > quantity.parse(hard[key])]:
+        requested = {key: _spelled(resource_of(key), charges[key]) for key in over}
+        figures = (
+            f"{word}: {','.join(f'{key}={amounts[key]}' for key in over)}"
+            for word, amounts in (("requested", requested), ("used", used), ("limited", hard))
+        )
+        return Violation("kubernetes-quota", f"exceeded quota: {name}, {', '.join(figures)}")
     return None
 
 

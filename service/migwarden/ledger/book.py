@@ -25,10 +25,12 @@ class Reclaim(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Book(msgspec.Struct, rename="camel", omit_defaults=True, forbid_unknown_fields=True):
-    # By the pod's UID.
+    # By the UID of the pod or claim.
     reservations: dict[str, Holder] = {}
     # A resourceVersion of pods. A watch that has not reached it may lack a pod whose reservation is gone.
     floor: int = 0
+    # The same for ResourceClaims.
+    claims_floor: int = 0
     # Set while reservations that were lost may still become pods. Each loss has a value of its own.
     loss: str = ""
     # By the UID of the waiting pod.

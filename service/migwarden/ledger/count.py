@@ -1,4 +1,4 @@
-"""One replica's count: the pods that it has seen, and the book's reservations for the others."""
+"""One replica's count: the pods and claims that it has seen, and the book's reservations for the others."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,7 @@ from migwarden.admission.tally import Tally
 from migwarden.gpus.holders import Holder
 from migwarden.gpus.kinds import Kind
 from migwarden.ledger.book import Book
-from migwarden.ledger.pods import GpuPod, GpuPods
+from migwarden.ledger.watches import Claims, GpuPod, GpuPods, SeenClaim
 
 # Longer than the 60 s after which the API server gives a request up. From then on, no pod can come of it.
 RESERVATION_SECONDS = 65
@@ -15,8 +15,8 @@ _LINGERING_SECONDS = 60
 
 
 class Count:
-    def __init__(self, pods: GpuPods, clock: Callable[[], float]) -> None:
-        self._pods, self._clock = pods, clock
+    def __init__(self, pods: GpuPods, claims: Claims, clock: Callable[[], float]) -> None:
+        self._pods, self._claims, self._clock = pods, claims, clock
         self.tally = Tally()
         # The rest are by UID. These three have the pods that are being deleted, that borrow, and that wait as owners.
         self.leaving: dict[str, GpuPod] = {}
@@ -29,6 +29,7 @@ class Count:
         # When a pod went. Its reservation may yet reach us.
         self._gone: dict[str, float] = {}
         pods.listeners.append(self._pod_changed)
+        claims.listeners.append(self._claim_changed)
 
     def follow(self, book: Book) -> None:
         now = self._clock()
@@ -42,10 +43,10 @@ class Count:
         self.tally.wanted_back = frozenset(Kind(name) for reclaim in book.reclaims.values() for name in reclaim.kinds)
 
     def arrival(self, uid: str, holder: Holder) -> int | None:
-        """A version from which on every watch counts this pod rightly. None if it has not been seen."""
-        pod = self._pods.get(holder.name, holder.namespace)
-        if pod and pod.metadata.uid == uid:
-            return int(pod.metadata.resource_version)
+        """A version from which on every watch counts this pod or claim rightly. None if it has not been seen."""
+        seen = (self._claims if holder.is_claim else self._pods).get(holder.name, holder.namespace)
+        if seen and seen.metadata.uid == uid:
+            return int(seen.metadata.resource_version)
         return 0 if uid in self._gone else None
 
     def overdue(self) -> Iterator[tuple[str, Holder]]:
@@ -71,6 +72,15 @@ class Count:
 
     def _counts(self, pod: GpuPod) -> bool:
         return pod.grace_seconds is None or pod.metadata.uid in self._releases
+
+    def _claim_changed(self, old: SeenClaim | None, new: SeenClaim | None) -> None:
+        if old:
+            self.tally.remove(old.holder, has_node=bool(old.node))
+            if new is None or new.metadata.uid != old.metadata.uid:
+                self.write_off(old.metadata.uid)
+        if new:
+            self.tally.add(new.holder, has_node=bool(new.node))
+            self._drop(new.metadata.uid)
 
     def _pod_changed(self, old: GpuPod | None, new: GpuPod | None) -> None:
         if old:

@@ -2,14 +2,14 @@
 
 A write of the book succeeds only if the book has not changed since its requests were judged. A reservation leaves the
 book once its pod has been seen, and then the floor rises to that pod. So a replica whose watch has reached the floor
-finds every admitted pod in its watch or in the book.
+finds every admitted pod in its watch or in the book. All of this holds for DRA claims too.
 """
 
 import asyncio
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -25,8 +25,8 @@ from migwarden.kube.meta import Labelled
 from migwarden.kube.violation import Violation
 from migwarden.ledger.book import Book, Reclaim
 from migwarden.ledger.count import RESERVATION_SECONDS, Count
-from migwarden.ledger.pods import GpuPod, GpuPods
 from migwarden.ledger.store import Store
+from migwarden.ledger.watches import Claims, GpuPod, GpuPods
 from migwarden.policy.resolver import Resolver
 
 UNSURE = Violation("try-again", "the admission service cannot be sure how many GPUs are in use; try again in a minute.")
@@ -57,12 +57,16 @@ class Ledger:
         api: Api,
         policy: Callable[[], Resolver],
         is_announced: Callable[[], bool],
+        listed_classes: Callable[[str], Collection[str]],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`policy` gives the one in force. `is_announced` says whether the cluster shows that a ledger was in use."""
+        """`policy` gives the one in force. `is_announced` says whether the cluster shows that a ledger was in use.
+
+        `listed_classes` gives a namespace's `deviceClasses`.
+        """
         self._api, self._policy, self._clock = api, policy, clock
-        self.pods = GpuPods(api)
-        self.count = Count(self.pods, clock)
+        self.pods, self.claims = GpuPods(api), Claims(api, listed_classes)
+        self.count = Count(self.pods, self.claims, clock)
         self.store = Store(api, self._book_changed, is_announced)
         self.pods.listeners.append(self._pod_changed)
         self._requests: list[_Request] = []
@@ -81,14 +85,17 @@ class Ledger:
         return self.count.tally
 
     @property
-    def has_pods(self) -> bool:
-        return self.pods.synced and self._resources == self._policy().policy.cluster.gpu_resources
+    def has_listed(self) -> bool:
+        is_synced = self.pods.synced and self.claims.synced
+        return is_synced and self._resources == self._policy().policy.cluster.gpu_resources
 
     @property
     def is_sure(self) -> bool:
         """Whether the tally has every pod that was admitted, as of the book that this replica knows."""
         book = self.store.book
-        return book is not None and not book.loss and self.has_pods and self.pods.position >= book.floor
+        if book is None or book.loss or not self.has_listed:
+            return False
+        return self.pods.position >= book.floor and self.claims.position >= book.claims_floor
 
     async def catch_up(self) -> bool:
         """Whether it is sure, now or in a moment."""
@@ -113,8 +120,9 @@ class Ledger:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for work in (self.store.watch.run(), self._watch_pods(), self._keep_book(), self._look_after()):
+            for work in (self.store.watch.run(), self.claims.run(), self._watch_pods(), self._keep_book()):
                 tasks.create_task(work)
+            await self._look_after()
 
     async def _watch_pods(self) -> None:
         while True:
@@ -207,6 +215,8 @@ class Ledger:
         for uid, holder in book.reservations.items():
             if (arrival := self.count.arrival(uid, holder)) is None:
                 tidied.reservations[uid] = holder
+            elif holder.is_claim:
+                tidied.claims_floor = max(tidied.claims_floor, arrival)
             else:
                 tidied.floor = max(tidied.floor, arrival)
         for uid, reclaim in (self._proposed | book.reclaims).items():
@@ -227,23 +237,34 @@ class Ledger:
             try:
                 await self._end_loss()
                 for uid, holder in list(self.count.overdue()):
-                    # Our watch may be behind, so only the API server can say that the pod is not there.
-                    found = await self._api.get(path("pods", holder.name, holder.namespace), LivePod)
-                    if found is None or found.metadata.uid != uid or found.is_finished:
+                    if not await self._exists(uid, holder):
                         self.count.write_off(uid)
             except Exception as error:
                 telemetry.failed("ledger", error)
             self._wake.set()
 
+    async def _exists(self, uid: str, holder: Holder) -> bool:
+        """Our watch may be behind, so only the API server can say that it is not there."""
+        if holder.is_claim:
+            claim = await self._api.get(path("resourceclaims", holder.name, holder.namespace), Labelled)
+            return claim is not None and claim.metadata.uid == uid
+        pod = await self._api.get(path("pods", holder.name, holder.namespace), LivePod)
+        return pod is not None and pod.metadata.uid == uid and not pod.is_finished
+
     async def _end_loss(self) -> None:
         book, base = self.store.book, self.store.stored
         if book and book.loss and self._first_seen[book.loss] <= self._clock() - RESERVATION_SECONDS:
-            floor = 0
-            async for page, _ in self._api.pages(path("pods"), UNFINISHED, metadata_only=True):
-                versions = (int(self._api.decoded(pod, Labelled).metadata.resource_version) for pod in page)
-                floor = max(floor, *versions, 0)
-            if await self.store.write(Book(floor=floor), base):
+            rebuilt = Book(floor=await self._newest("pods", UNFINISHED))
+            rebuilt.claims_floor = await self._newest("resourceclaims", {}) if self.claims.served else 0
+            if await self.store.write(rebuilt, base):
                 telemetry.log("info", "the ledger is rebuilt")
+
+    async def _newest(self, plural: str, query: dict[str, str]) -> int:
+        """A list's own version would not do, since a watch on a quiet kind may never reach that."""
+        newest = 0
+        async for page, _ in self._api.pages(path(plural), query, metadata_only=True):
+            newest = max(newest, *(int(self._api.decoded(own, Labelled).metadata.resource_version) for own in page), 0)
+        return newest
 
 
 def _answer(request: _Request, violations: list[Violation]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from migwarden import names
-from migwarden.gpus import amounts, kinds
+from migwarden.gpus import amounts, device_classes, kinds
 from migwarden.kube import dra, quantity
 from migwarden.policy.inheritance import FieldPath, Settings
 from migwarden.policy.loans import LoanSide
@@ -59,6 +59,8 @@ class Effective:
     loans: tuple[LoanSide, ...]
     # As written.
     device_classes: dict[str, int]
+    # Whether the cluster has a DeviceClass for each granted profile.
+    has_profile_classes: bool
     # The keys of its department's gpuBudget. None where there is no budget.
     budgeted: frozenset[str] | None
     device_guard: bool
@@ -104,6 +106,10 @@ class Effective:
         return replace(self, workloads=self.locked_workloads)
 
     @property
+    def caps_gpus(self) -> bool:
+        return self.gpus is not None or self.shares
+
+    @property
     def shares(self) -> bool:
         """Whether its GPUs have any bound that a ResourceQuota cannot state."""
         has_slices = amounts.SLICES in (self.gpus or ())
@@ -128,9 +134,12 @@ class Effective:
         """The quota's counts by device class."""
         if self.gpus is None:
             return self.device_classes
+        ceilings = self.gpu_quotas
+        profiles = {name: count for kind, count in ceilings.items() if (name := device_classes.class_for(kind))}
         # On a DRA node, the scheduler claims a pod's nvidia.com/gpu from this class.
-        whole = self.device_classes.get(kinds.WHOLE_GPU_CLASS) or self.gpu_quotas.get(kinds.WHOLE_GPU, 0)
-        return {kinds.MIG_CLASS: 0} | self.device_classes | {kinds.WHOLE_GPU_CLASS: whole}
+        whole = self.device_classes.get(kinds.WHOLE_GPU_CLASS) or ceilings.get(kinds.WHOLE_GPU, 0)
+        granted = {kinds.MIG_CLASS: sum(profiles.values())} | (profiles if self.has_profile_classes else {})
+        return granted | self.device_classes | {kinds.WHOLE_GPU_CLASS: whole}
 
     @property
     def object_name(self) -> str:

@@ -144,7 +144,7 @@ class Scope(Model):
     borrow: Grants | None = None
     """What pods of the PriorityClass gpu-borrowed may hold, beside the grant. What it omits is 0."""
     device_classes: dict[values.DeviceClass, values.Count] | None = None
-    """DRA device counts by class. Where gpus is set, a claim for GPUs needs its class here."""
+    """DRA device counts by class, beside the grant. Claims for these classes do not count against gpus."""
     device_guard: bool | None = None
     """Keep containers from GPUs that they did not request, as by NVIDIA_VISIBLE_DEVICES. On unless false."""
     allow_priority_classes: list[values.ObjectName] | None = None
@@ -171,6 +171,8 @@ class Cluster(Scope):
     """Names or globs of namespaces to leave wholly alone, besides Kubernetes' own, the GPU Operator's and ours."""
     gpu_resources: Annotated[list[values.ResourceGlob], Field(max_length=20), _ListSection] = []
     """Names or globs of further resources that are GPUs, such as amd.com/gpu."""
+    dra: bool = False
+    """Deploy a DeviceClass for each granted MIG profile, so that pods which ask for it can run on DRA nodes."""
     tier_label: values.LabelKey = "tier"
     """The namespace label that names a tier."""
     default_tier: str | None = None

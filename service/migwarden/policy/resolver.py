@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from migwarden import globs, names
-from migwarden.gpus import amounts, kinds
+from migwarden.gpus import amounts, device_classes, kinds
 from migwarden.kube.objects import Node
 from migwarden.policy import loans, system_namespaces, values
 from migwarden.policy.effective import DEFAULT, Effective, PriorityClass
@@ -122,6 +122,13 @@ class Resolver:
                 yield (section, name), scope
 
     @cached_property
+    def dra_profiles(self) -> list[kinds.Kind]:
+        """Those that get a DeviceClass."""
+        scopes = self.all_scopes() if self.policy.cluster.dra else ()
+        granted = {kind for scope in scopes for kind, count in scope.gpu_quotas.items() if count}
+        return sorted(filter(device_classes.class_for, granted))
+
+    @cached_property
     def has_borrowing(self) -> bool:
         return any(scope.borrow is not None for _, scope in self.written_scopes())
 
@@ -197,6 +204,7 @@ class Resolver:
             department_limit=self._limits.get(department or ""),
             loans=loans.sides(project, grants or {}, self._loans[project]) if project in self._loans else (),
             device_classes=top.get("deviceClasses", {}),
+            has_profile_classes=self.policy.cluster.dra,
             budgeted=None if budget is None else frozenset(budget),
             device_guard=top.get("deviceGuard", True),
             tier_class=self._tier_class(tier) if tier is not None else None,

@@ -1,6 +1,8 @@
-"""The PriorityClasses."""
+"""The PriorityClasses and the DeviceClasses."""
 
 from migwarden import names
+from migwarden.gpus import device_classes as dra_classes
+from migwarden.gpus import kinds
 from migwarden.policy.resolver import Resolver
 from migwarden.render.objects import Object, Stage, make, staged
 
@@ -19,4 +21,17 @@ def priority_classes(resolver: Resolver) -> dict[str, Object]:
         body["description"] = descriptions.get(name, "Pods that use a GPU")
         stage = Stage.FOUNDATION if name == names.SERVICE else Stage.PROJECTS
         rendered[name] = staged(make("scheduling.k8s.io/v1", "PriorityClass", name, **body), stage)
+    return rendered
+
+
+def device_classes(resolver: Resolver) -> dict[str, Object]:
+    """By name, one for each granted profile. Before Kubernetes 1.36, the API server drops `extendedResourceName`."""
+    rendered = {}
+    for kind in resolver.dra_profiles:
+        name, profile = dra_classes.class_for(kind) or "", dra_classes.profile_of(kind) or ""
+        # A whole GPU has no profile, and reading an attribute that is absent would fail the whole allocation.
+        is_mig = f"device.driver == '{kinds.DRA_DRIVER}' && device.attributes['{kinds.DRA_DRIVER}'].type == 'mig'"
+        selectors = [{"cel": {"expression": f"{is_mig} && {dra_classes.pin(profile)}"}}]
+        spec = {"selectors": selectors, "extendedResourceName": kind.resource}
+        rendered[name] = staged(make(f"{names.DRA_GROUP}/v1", "DeviceClass", name, spec=spec), Stage.PROJECTS)
     return rendered

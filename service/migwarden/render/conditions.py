@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from migwarden import names
 from migwarden.admission import cel, workload_types
-from migwarden.admission.rules import LOCKABLE, RULES
+from migwarden.admission.rules import LOCKABLE, RULES, claim_records
 from migwarden.policy.effective import Effective
 from migwarden.policy.model import WORKLOAD_TYPES
 from migwarden.policy.resolver import Resolver
@@ -40,14 +40,18 @@ CHANGED_SPEC = _differs(
 # What observe mode warns about.
 JUDGED_UPDATE = " || ".join(
     [
-        f"!({_IS_POD})",
         CHANGED_SPEC,
         cel.GETS_DEADLINE,
         f"{cel.OLD_LABELS}.exists(l, !(l in {cel.LABELS}))",
         *(term for rule in RULES for term in rule.further_updates),
     ]
 )
-_SOME_GPU_PODS = {cel.NEW_BORROWER, *(cel.of_type(name, cel.NEW_GPU_POD) for name in WORKLOAD_TYPES)}
+CHANGED_CLAIM = f"{cel.NEW_GPU_CLAIM} || {claim_records.IS_CHANGED}"
+_SOME_GPU_PODS = {
+    cel.NEW_BORROWER,
+    cel.NEW_POD_WITH_CLAIMS,
+    *(cel.of_type(name, cel.NEW_GPU_POD) for name in WORKLOAD_TYPES),
+}
 
 
 def condition(effective: Effective, resolver: Resolver) -> Condition:
@@ -64,6 +68,7 @@ def expression(parts: Sequence[tuple[str, Condition]], resolver: Resolver) -> st
     variables = {
         "podType": workload_types.CEL,
         "hasGpu": f"cs.exists(c, {cel.holds_gpu('c', resolver)})",
+        "hasClaims": cel.HAS_CLAIMS,
         "fresh": f"{cel.CREATE} ? cs : cs.filter(c, !{_UNCHANGED})",
     }
     # Kubernetes' CEL has no other way to work a value out once.
@@ -76,6 +81,12 @@ def expression(parts: Sequence[tuple[str, Condition]], resolver: Resolver) -> st
         of_workloads = _any_of((test, terms & about_workloads) for test, terms in parts)
         of_claims = f"(request.kind.kind == 'ResourceClaim' ? {of_claims} :\n{of_workloads})"
     return f"!({_IS_POD}) ? {of_claims} :\n({judged}) && {of_pods}"
+
+
+def unless_only(classes: list[str]) -> str:
+    """False only for a new claim that has no other classes than these."""
+    has_others = cel.claims_a_class(f"!({cel.is_among('e.deviceClassName', classes)})")
+    return f"request.kind.kind != 'ResourceClaim' || !({cel.CREATE}) || {claim_records.IS_CHANGED} || {has_others}"
 
 
 def workload_terms(conditions: Iterable[Condition]) -> set[str]:

@@ -25,7 +25,8 @@ def rbac(resolver: Resolver) -> list[Object]:
         _rule("scheduling.k8s.io", ["priorityclasses"], ["list", "watch", "create", "patch", "delete"]),
         _rule(names.ADMISSION_GROUP, configurations, [*_READ, "patch"], names.SERVICE),
         _rule(names.ADMISSION_GROUP, policies, [*_READ, "create", "patch", "update", "delete"], names.SERVICE),
-        _rule(names.DRA_GROUP, ["deviceclasses"], ["list", "watch"]),
+        _rule(names.DRA_GROUP, ["deviceclasses"], ["list", "watch", "create", "patch", "delete"]),
+        _rule(names.DRA_GROUP, ["resourceclaims", "resourceclaimtemplates", "resourceslices"], _READ),
         _rule(_RBAC, ["clusterroles"], ["list", "watch"], names.SERVICE),
     ]
     cleans_up = any(scope.cleanup_after_seconds and not scope.observe for scope in resolver.all_scopes())

@@ -19,7 +19,9 @@ def render(resolver: Resolver, options: ServiceOptions) -> dict[Stage, list[Obje
     deploy, policy_classes = deploys.Deploy.of(resolver, options), classes.priority_classes(resolver)
     foundation, workload = service_objects(resolver, options)
     own_class = policy_classes.pop(names.SERVICE)
-    held = [*policy_classes.values(), *project_objects(resolver)] if options.managed_by == "stack" else []
+    held = []
+    if options.managed_by == "stack":
+        held = [*policy_classes.values(), *classes.device_classes(resolver).values(), *project_objects(resolver)]
     stages = {
         Stage.NAMESPACE: [service.namespace(options)],
         Stage.FOUNDATION: [deploys.policy_config_map(resolver, deploy), own_class, *foundation],

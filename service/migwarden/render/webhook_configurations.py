@@ -4,6 +4,7 @@ A deploy holds them without webhooks. The service writes those, each with a path
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
 
 from migwarden import names
 from migwarden.admission import cel
@@ -36,6 +37,11 @@ _CLOSED_TIMEOUT_SECONDS = 10
 _MOST_GROUPS_APART = 50
 _SHARED_CHARACTERS = 20_000
 
+_OTHER_DEVICES = "other-devices"
+# With these, that condition fits into what etcd holds beyond a configuration of the largest valid size.
+_SPARED_CHARACTERS = 600
+_MOST_SPARING = 100
+
 _Group = tuple[Condition, list[str]]
 
 
@@ -50,19 +56,47 @@ def configurations(resolver: Resolver) -> list[Object]:
     everywhere = governed(resolver)
     pods = _webhook(resolver, "pods.migwarden.io", everywhere, [rule("", ["pods"], "CREATE")], None)
     if any(scope.observe for scope in resolver.all_scopes()):
-        changes, needed = [rule("", _POD_UPDATES, "UPDATE"), _claims()], conditions.JUDGED_UPDATE
+        changes, needed = [rule("", _POD_UPDATES, "UPDATE")], conditions.JUDGED_UPDATE
     else:
         changes, needed = [rule("", ["pods", "pods/ephemeralcontainers"], "UPDATE")], conditions.CHANGED_SPEC
     updates = _webhook(resolver, "updates.migwarden.io", everywhere, changes, needed)
-    mutate = [webhook | {"reinvocationPolicy": "IfNeeded"} for webhook in (pods, updates)]
+    mutate = [pods, updates]
+    if any(scope.caps_gpus for scope in resolver.all_scopes()):
+        writes = _writes({names.DRA_GROUP: ["resourceclaims"]})
+        mutate.append(_webhook(resolver, "claims.migwarden.io", everywhere, writes, conditions.CHANGED_CLAIM))
     if changed := conditions.changed_workloads(resolver):
-        templates = _webhook(resolver, "templates.migwarden.io", everywhere, _writes(templated.RESOURCES), changed)
-        mutate.append(templates | {"reinvocationPolicy": "IfNeeded"})
-    workloads = _writes(WARNED_OF)
+        mutate.append(_webhook(resolver, "templates.migwarden.io", everywhere, _writes(templated.RESOURCES), changed))
+    mutate = [webhook | {"reinvocationPolicy": "IfNeeded"} for webhook in mutate]
+    workloads = [*_writes(WARNED_OF), rule(names.DRA_GROUP, ["resourceclaimtemplates"], "CREATE")]
     validate = [_webhook(resolver, WORKLOADS_WEBHOOK, everywhere, workloads, _WRITTEN_BY_HAND), *_validating(resolver)]
     mutating, validating = (staged(configuration, Stage.REGISTRATIONS) for configuration in empty())
     annotate(validating, {names.LEDGER_ANNOTATION: names.LEDGER_CONFIG_MAP})
     return [mutating | {"webhooks": mutate}, validating | {"webhooks": validate}]
+
+
+def sparing_other_devices(webhooks: list[Object], classes: Iterable[str]) -> list[Object]:
+    """Claims for these DeviceClasses, which have no GPUs, need no call. Only the cluster knows which those are."""
+    ordered = sorted(classes, key=lambda name: (len(name), name))
+    fitting = [
+        name for name, size in zip(ordered, accumulate(map(len, ordered)), strict=True) if size <= _SPARED_CHARACTERS
+    ]
+    if not fitting or len(webhooks) > _MOST_SPARING:
+        return webhooks
+    condition = {"name": _OTHER_DEVICES, "expression": conditions.unless_only(fitting)}
+    return [
+        webhook | {"matchConditions": [*webhook["matchConditions"], condition]}
+        if webhook["failurePolicy"] == "Fail"
+        else webhook
+        for webhook in webhooks
+    ]
+
+
+def as_rendered(webhook: Object) -> Object:
+    """A live webhook, without what the service adds to those that `configurations` gives."""
+    config = {key: value for key, value in webhook["clientConfig"].items() if key != "caBundle"}
+    config["service"] = {key: value for key, value in config.get("service", {}).items() if key != "path"}
+    kept = [condition for condition in webhook.get("matchConditions", ()) if condition["name"] != _OTHER_DEVICES]
+    return webhook | {"clientConfig": config} | ({"matchConditions": kept} if "matchConditions" in webhook else {})
 
 
 def governed(resolver: Resolver) -> list[Object]:
@@ -172,7 +206,7 @@ def _writes(resources: Mapping[str, list[str]]) -> list[Object]:
 
 
 def _claims() -> Object:
-    return rule(names.DRA_GROUP, ["resourceclaims"], "CREATE")
+    return rule(names.DRA_GROUP, ["resourceclaims", "resourceclaims/status"], "CREATE", "UPDATE")
 
 
 def rule(group: str, resources: list[str], *operations: str) -> Object:

@@ -1,7 +1,7 @@
 """A first policy, in observe mode: a starter, or one drafted from a cluster's namespaces and quotas."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +10,7 @@ import yaml
 from migwarden import names
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.errors import UserError
-from migwarden.gpus import holdings, kinds
+from migwarden.gpus import claims, holdings, kinds
 from migwarden.kube import dra, quantity, totals
 from migwarden.policy import system_namespaces, values
 from migwarden.reports.node_software import exceptions
@@ -49,7 +49,7 @@ projects:
     gpus: {{1g.10gb: 2}}
 """
 
-_READS = ("resourcequotas", "limitranges", "pods", "priorityclasses")
+_READS = ("resourcequotas", "limitranges", "pods", "priorityclasses", "resourceclaims")
 _LARGEST_GRANT = 1_000_000
 # At 0, the priority of a pod without a class, so that the draft puts nobody ahead.
 _FALLBACK = {
@@ -79,10 +79,8 @@ def from_cluster(snapshot: Snapshot) -> tuple[str, list[str]]:
             continue
         left_out: list[str] = []
         lifted += exceptions(snapshot, name, left_out) if name not in system_namespaces.NVIDIA else ()
-        if any(pod.spec.resource_claims for pod in snapshot.pods.get(name, ())):
-            left_out.append("its pods have DRA claims; any for GPUs need their class under deviceClasses.")
         if system_namespaces.is_system(name):
-            if holdings.of_pods(snapshot.pods.get(name, ()), kinds.built_in_kind):
+            if _in_use(snapshot, name):
                 left_out.append("it is a system namespace and holds GPUs; make it a project to grant them.")
         else:
             tier = namespace.metadata.labels.get("tier", "")
@@ -129,6 +127,16 @@ def _hard(snapshot: Snapshot, namespace: str, notes: list[str]) -> Iterator[tupl
     yield from sorted(sorted(amounts), key=lambda each: -quantity.parse(each[1]))
 
 
+def _in_use(snapshot: Snapshot, namespace: str, listed: Collection[str] = ()) -> kinds.Amounts:
+    """By pods and claims."""
+    classes = claims.Classes(snapshot.device_classes, listed=listed)
+    used = holdings.of_pods(snapshot.pods.get(namespace, ()), kinds.built_in_kind)
+    for claim in snapshot.claims.get(namespace, ()):
+        if (holder := claims.stored_holder(claim, classes)).is_claim:
+            used.update(holder.gpus)
+    return used
+
+
 def _quotas(snapshot: Snapshot, namespace: str, notes: list[str]) -> dict[str, Any]:
     quota: dict[str, str | int] = {}
     grants: kinds.Amounts = {}
@@ -144,8 +152,16 @@ def _quotas(snapshot: Snapshot, namespace: str, notes: list[str]) -> dict[str, A
         else:
             notes.append(f"the quota key {key} is left out: Kubernetes ignores it, or a policy cannot hold it.")
     # Once `gpus` is set nothing else is allowed, so what runs today without a quota needs a grant too.
-    for kind, count in holdings.of_pods(snapshot.pods.get(namespace, ()), kinds.built_in_kind).items():
-        if kind not in grants and _fits(kinds.parse, kind.resource):
+    for kind, count in _in_use(snapshot, namespace, devices).items():
+        if kind.device_class and kind.device_class not in devices:
+            devices[kind.device_class] = count
+            notes.append(
+                f"claims for {kind.device_class} pin no profile, so the {count} in use are under deviceClasses."
+            )
+        elif count > grants.get(kind, count) and namespace in snapshot.claims:
+            notes.append(f"its quota of {grants[kind]} x {kind} leaves out claims, so its grant is the {count} in use.")
+            grants[kind] = count
+        elif kind not in grants and _fits(kinds.parse, kind.resource):
             grants[kind] = count
             notes.append(f"no quota counts {kind}, so its grant is the {count} in use.")
     short = {kind.short_name: count for kind, count in sorted(grants.items())}

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 from migwarden import names
-from migwarden.gpus import amounts, kinds
+from migwarden.gpus import amounts
 from migwarden.kube import naming
 from migwarden.policy.effective import DEFAULT, Effective
 from migwarden.policy.loans import LoanSide
@@ -121,8 +121,6 @@ def _values(resolver: Resolver, effective: Effective, labels: Mapping[str, str])
     for key, default in (("mode", "enforce"), ("deviceGuard", True)):
         if (key,) not in effective.settings:
             yield Value(key, default, DEFAULT)
-    if effective.gpus is not None and ("deviceClasses",) not in effective.settings:
-        yield Value("deviceClasses", dict.fromkeys((kinds.WHOLE_GPU_CLASS, kinds.MIG_CLASS), 0), DEFAULT)
 
 
 def _notes(resolver: Resolver, effective: Effective, labels: Mapping[str, str]) -> Iterator[str]:

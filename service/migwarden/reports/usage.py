@@ -18,7 +18,7 @@ from migwarden.policy import budgets
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 
-_READS = ("namespaces", "nodes", "pods", "resourcequotas")
+_READS = ("namespaces", "nodes", "pods", "resourceclaims", "resourcequotas", "resourceslices")
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def usage(snapshot: Snapshot, resolver: Resolver) -> Usage:
     governed, tally = snapshot.governed(resolver), snapshot.tally(resolver)
     rows = [
         row
-        for name in sorted({*governed, *snapshot.pods})
+        for name in sorted({*governed, *snapshot.pods, *snapshot.claims})
         for row in _of_namespace(snapshot, resolver, name, governed.get(name), tally)
     ]
     # One namespace says nothing of its department's totals.

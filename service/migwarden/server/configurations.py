@@ -6,7 +6,6 @@ Only a deploy creates a configuration. So the emergency stop, which deletes them
 import asyncio
 import base64
 import time
-from typing import Any
 
 import msgspec
 
@@ -15,6 +14,7 @@ from migwarden.cluster.api import Api, path
 from migwarden.cluster.caches import Caches
 from migwarden.cluster.watch import Watch, until
 from migwarden.controller.writes import WRITES, add, report_repair, with_keys
+from migwarden.gpus import claims
 from migwarden.kube.deploys import WholeWebhooks
 from migwarden.kube.meta import Labelled
 from migwarden.policy.resolver import Resolver
@@ -71,9 +71,12 @@ class Configurations:
             operations = with_keys("labels", live.metadata.labels, metadata["labels"])
             operations += with_keys("annotations", live.metadata.annotations, annotations)
             is_edited = live.metadata.annotations.get(names.POLICY_ANNOTATION) == resolver.digest and (
-                bool(operations) or list(map(_unconnected, live.webhooks)) != target["webhooks"]
+                bool(operations) or list(map(webhook_configurations.as_rendered, live.webhooks)) != target["webhooks"]
             )
-            written = await self._connect(watch, live, target["webhooks"], operations, renews_paths=renews_paths)
+            classes = self._caches.device_classes.items.get("", {})
+            others = (name for name in classes if not claims.Classes(classes).has_gpus(name))
+            webhooks = webhook_configurations.sparing_other_devices(target["webhooks"], others)
+            written = await self._connect(watch, live, webhooks, operations, renews_paths=renews_paths)
             if written and is_edited:
                 await report_repair(self._api, target, live.metadata.uid)
 
@@ -129,12 +132,6 @@ class Configurations:
         # Some clusters rewrite what they are sent, and then the patch changes nothing.
         is_changed = msgspec.json.decode(answer, type=Labelled).metadata.resource_version != version
         return is_changed and await until(lambda: watch.one is not live, 1)
-
-
-def _unconnected(webhook: dict[str, Any]) -> Object:
-    config = {key: value for key, value in webhook["clientConfig"].items() if key != "caBundle"}
-    config["service"] = {key: value for key, value in config.get("service", {}).items() if key != "path"}
-    return webhook | {"clientConfig": config}
 
 
 def _released(live: WholeWebhooks) -> list[Object] | None:

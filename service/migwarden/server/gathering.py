@@ -4,16 +4,24 @@ An allowed pod costs no read from the API server, other than of its Job.
 """
 
 import time
+from collections.abc import Sequence
 
+from migwarden.admission import people
+from migwarden.admission.claim_review import ClaimReview
 from migwarden.admission.facts import Facts
 from migwarden.admission.quota_counts import Standing, standings
-from migwarden.admission.review import Context, Review
+from migwarden.admission.review import Review
 from migwarden.cluster.caches import Caches
 from migwarden.cluster.lookups import Lookups
 from migwarden.cluster.watch import until
-from migwarden.gpus import kinds
-from migwarden.kube import queues, refusals
-from migwarden.kube.dra import Claim
+from migwarden.gpus import devices, holders, kinds
+from migwarden.gpus.holders import Holder
+from migwarden.gpus.holdings import Holdings
+from migwarden.kube import dra, queues, refusals
+from migwarden.kube.dra import Result
+from migwarden.kube.meta import Owner
+from migwarden.kube.pod import Pod
+from migwarden.kube.quotas import Quota
 from migwarden.kube.violation import Violation
 from migwarden.ledger.ledger import Ledger
 
@@ -43,14 +51,60 @@ class Gatherer:
         facts.is_counted = await self._ledger.catch_up()
         facts.tally = self._ledger.tally
 
-    async def add_device_classes(self, context: Context, claim: Claim) -> None:
-        """A class may have been applied together with the claim."""
-        watch = self._caches.device_classes
-        if watch.served and context.effective.gpus is not None:
-            await until(
-                lambda: all(kinds.is_gpu_class(name) or watch.get(name) for name in claim.classes), _PATIENCE_SECONDS
+    async def add_claims(self, facts: Facts, pod: Pod, *, waits: bool) -> None:
+        """A claim or a template may have been applied together with its pod."""
+        claims, templates, namespace = self._ledger.claims, self._caches.claim_templates, facts.namespace
+
+        def are_there() -> bool:
+            return all(
+                claims.get(own.resource_claim_name, namespace)
+                or templates.get(own.resource_claim_template_name, namespace)
+                for own in pod.spec.resource_claims
             )
-            context.facts.device_classes = watch.items.get("", {})
+
+        if waits and templates.served:
+            await until(are_there, _PATIENCE_SECONDS)
+        self.add_all_claims(facts)
+
+    def add_all_claims(self, facts: Facts) -> None:
+        facts.claims = self._ledger.claims.items.get(facts.namespace, {})
+        facts.claim_templates = self._caches.claim_templates.items.get(facts.namespace, {})
+
+    async def complete_claim(self, review: ClaimReview) -> bool:
+        """Its classes, its pod and its devices. False if its pod cannot be seen."""
+        claim, watch = review.claim, self._caches.device_classes
+        if not (watch.served and review.effective.caps_gpus):
+            return True
+        if review.old:
+            results = [result for result in claim.allocated if result.driver == kinds.DRA_DRIVER]
+            await until(lambda: self._add_devices(review, results), _PATIENCE_SECONDS)
+            return True
+        # A class may have been applied together with the claim.
+        others = [name for name in claim.spec.by_class if not kinds.is_gpu_class(name)]
+        if not all(map(watch.get, others)):
+            await until(lambda: all(map(watch.get, others)), _PATIENCE_SECONDS)
+            review.facts.device_classes = watch.items.get("", {})
+            review.count_gpus()
+        owner = next((owner for owner in claim.metadata.owner_references if owner.kind == "Pod"), None)
+        if owner and review.demand.counted and people.makes_claims_for_pods(review.facts.user):
+            review.owner = await self._holder_of(review, owner)
+            return review.owner is not None
+        return True
+
+    def _add_devices(self, review: ClaimReview, results: list[Result]) -> bool:
+        pools = {result.pool for result in results}
+        slices = devices.newest(own for own in self._caches.slices.items.get("", {}).values() if own.pool in pools)
+        review.devices = {(own.pool, name): kind for own in slices for name, kind in own.kinds.items()}
+        return pools <= {own.pool for own in slices}
+
+    async def _holder_of(self, review: ClaimReview, owner: Owner) -> Holder | None:
+        namespace = review.facts.namespace
+        if (seen := self._ledger.pods.get(owner.name, namespace)) and seen.metadata.uid == owner.uid:
+            return seen.holder
+        pod = await self._lookups.pod(f"{namespace}/{owner.name}")
+        if pod is None or pod.metadata.uid != owner.uid:
+            return None
+        return holders.of_pod(pod, namespace, Holdings(pod, review.resolver.kind_of).total)
 
     async def refresh_quotas(self, review: Review) -> bool:
         """Get newer quotas where a MIG profile needs one and the cache has none. False if they may be stale."""
@@ -80,13 +134,23 @@ class Gatherer:
             await until(follow_cache, deadline - time.monotonic())
         return are_current
 
-    async def quota_refusal(self, review: Review) -> Violation | None:
-        """What a ResourceQuota is about to say to this pod. Its reservation would hold GPUs for nothing."""
-        refusal = refusals.by_quotas_now(review.pod, review.facts.quotas)
+    async def quota_refusal(self, review: Review | ClaimReview) -> Violation | None:
+        """What a ResourceQuota is about to say to this pod or claim. Its reservation would hold GPUs for nothing."""
+
+        def refusal(quotas: Sequence[Quota]) -> Violation | None:
+            if isinstance(review, Review):
+                return refusals.by_quotas_now(review.pod, quotas)
+            is_schedulers = review.facts.user == dra.SCHEDULER
+            return (
+                None if is_schedulers else refusals.of_claim_now(review.claim.spec, review.facts.device_classes, quotas)
+            )
+
         # The cache may lack a deletion or a raise of a moment ago.
-        if refusal and (read := await self._lookups.quotas(review.facts.namespace)) is not None:
-            return refusals.by_quotas_now(review.pod, read)
-        return refusal
+        if (cached := refusal(review.facts.quotas)) and (
+            read := await self._lookups.quotas(review.facts.namespace)
+        ) is not None:
+            return refusal(read)
+        return cached
 
 
 def _standings(review: Review) -> set[Standing]:

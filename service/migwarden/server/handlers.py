@@ -1,15 +1,20 @@
 """From a review's bytes to its answer: decode, gather facts, run the rules once, record what they deny."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from migwarden import names
 from migwarden.admission import caps, verdict
+from migwarden.admission.claim_review import ClaimReview
 from migwarden.admission.facts import Facts
 from migwarden.admission.review import Context, Review, Update
-from migwarden.admission.workload_warnings import workload_warnings
+from migwarden.admission.workload_warnings import template_warnings, workload_warnings
 from migwarden.cluster.policies import Policies
 from migwarden.cluster.watch import until
+from migwarden.gpus.kinds import Amounts
+from migwarden.kube.dra import Claim
 from migwarden.kube.pod import Pod
 from migwarden.kube.templated import Templated
 from migwarden.kube.violation import Violation
@@ -37,7 +42,7 @@ class Handlers:
     async def mutate(self, body: bytes) -> Response:
         """It gives the warnings of observe mode too, since this is the webhook that can refuse nothing."""
         request = protocol.typed_request(body)
-        facts = await self._gather.facts(request.namespace, request.user)
+        facts = await self._facts(request)
         review = _review(request, facts, self._policies.in_force) if facts else None
         if isinstance(review, Review):
             if not (review.gpus or review.update) and review.pod.metadata.owner_references:
@@ -49,9 +54,10 @@ class Handlers:
                 mutation.patch = switching.signed(review, mutation, self._policies)
         elif review and isinstance(request.object, Templated):
             mutation = verdict.Mutation(verdict.workload_patch(review, request.object, request.old_object))
-        elif review and review.effective.observe:
-            observed = verdict.claim_violations(review, request.object.classes, request.user)
-            mutation = verdict.Mutation(warnings=verdict.would_deny("this claim", observed), observed=observed)
+        elif isinstance(review, ClaimReview) and await self._gather.complete_claim(review):
+            if review.effective.observe and review.demand.counted and not review.old:
+                await self._gather.add_tally(review.facts)
+            mutation = verdict.claim_mutation(review)
         else:
             return allow(request.uid)
         if mutation.observed:
@@ -60,7 +66,7 @@ class Handlers:
 
     async def validate(self, body: bytes, *, for_projects: bool = False) -> Response:
         request = protocol.typed_request(body)
-        facts = await self._gather.facts(request.namespace, request.user)
+        facts = await self._facts(request)
         if facts is None:
             self._denials.record(request, [_BEHIND], enforced=True)
             return deny(request.uid, [_BEHIND])
@@ -76,33 +82,44 @@ class Handlers:
             self._denials.record(request, violations, enforced=True)
         return deny(request.uid, violations)
 
+    async def _facts(self, request: Request[Any]) -> Facts | None:
+        facts, pod = await self._gather.facts(request.namespace, request.user), request.object
+        if facts and isinstance(pod, Pod) and pod.spec.resource_claims:
+            await self._gather.add_claims(facts, pod, waits=request.operation == "CREATE")
+        return facts
+
     async def _violations(self, request: Request[Any], review: Context | None) -> list[Violation]:
         if isinstance(review, Review):
-            if review.gpus and not (review.update or review.effective.observe):
-                return await self._of_gpu_pod(request, review)
-            return verdict.denials(review)
+            if review.update or review.effective.observe or not review.gpus:
+                return verdict.denials(review)
+            has_quotas = await self._gather.refresh_quotas(review)
+            judge = partial(verdict.denials, review)
+            return await self._counted(request, review, review.brings, judge) if has_quotas else judge() or [_BEHIND]
         if review is None or review.effective.observe:
             return []
-        if isinstance(request.object, Templated):
+        if not isinstance(review, ClaimReview):
             return verdict.workload_violations(review, request.object, request.old_object)
-        await self._gather.add_device_classes(review, request.object)
-        return verdict.claim_violations(review, request.object.classes, request.user)
+        if not await self._gather.complete_claim(review):
+            return [_BEHIND]
+        brought = {} if review.old or review.is_its_pods else review.demand.counted
+        return await self._counted(request, review, brought, partial(verdict.claim_violations, review))
 
-    async def _of_gpu_pod(self, request: Request[Pod], review: Review) -> list[Violation]:
+    async def _counted(
+        self, request: Request[Any], review: Review | ClaimReview, gpus: Amounts, judge: Callable[[], list[Violation]]
+    ) -> list[Violation]:
+        """Judge what brings these GPUs, beside those in use, and reserve its own."""
         holder, facts = review.holder, review.facts
-        has_quotas = await self._gather.refresh_quotas(review)
-        if is_capped := caps.is_capped(holder, review.effective, facts.now):
-            await self._gather.add_tally(review.facts)
-        if violations := verdict.denials(review):
-            return violations
-        if not (has_quotas and facts.is_counted):
-            return [UNSURE if has_quotas else _BEHIND]
-        if request.dry_run or not is_capped:
+        if not caps.is_capped(holder, gpus, review.effective, facts.now):
+            return judge()
+        await self._gather.add_tally(facts)
+        if (violations := judge()) or not facts.is_counted:
+            return violations or [UNSURE]
+        if request.dry_run or not holder.counts:
             return []
         if refusal := await self._gather.quota_refusal(review):
             return [refusal]
-        if not (uid := review.pod.metadata.uid):
-            raise ValueError("the pod has no UID")
+        if not (uid := request.object.metadata.uid):
+            raise ValueError("the object has no UID")
         return await self._ledger.reserve(uid, holder, partial(verdict.over_caps, review))
 
     async def _during_a_change(self, body: bytes, review: Review, violations: list[Violation]) -> list[Violation]:
@@ -134,6 +151,9 @@ class Handlers:
         if facts is None or resolver.is_excluded(request.namespace):
             return allow(request.uid)
         kind = request.kind
+        if (kind.group, kind.kind) == (names.DRA_GROUP, "ResourceClaimTemplate"):
+            return allow(request.uid, template_warnings(protocol.typed_request(body).object, resolver, facts))
+        self._gather.add_all_claims(facts)
         # A warning is not worth waiting for an exact count.
         facts.tally = self._ledger.tally
         warnings = workload_warnings(
@@ -143,10 +163,12 @@ class Handlers:
 
 
 def _review(request: Request[Any], facts: Facts, resolver: Resolver) -> Context | None:
-    """A Review for a pod, and only its Context for another kind. None where the namespace is excluded."""
+    """Only a Context for a workload. None where the namespace is excluded."""
     if (effective := resolver.namespace(facts.namespace, facts.labels)) is None:
         return None
+    old = None if request.operation == "CREATE" else request.old_object
+    if isinstance(request.object, Claim):
+        return ClaimReview(request.object, effective, resolver, facts, old)
     if not isinstance(request.object, Pod):
         return Context(effective, resolver, facts)
-    old = None if request.operation == "CREATE" else request.old_object
     return Review(request.object, effective, resolver, facts, old and Update(old, request.sub_resource))

@@ -42,7 +42,11 @@ class Health(Collector):
         yield GaugeMetricFamily("migwarden_ready", "Whether this replica is ready.", value=self.obstacle is None)
         ages = {(watch.plural,): watch.age for watch in self.caches.all}
         if ledger := self.ledger:
-            ages |= {("gpu-pods",): ledger.pods.age, ("ledger",): ledger.store.watch.age}
+            ages |= {
+                ("gpu-pods",): ledger.pods.age,
+                ("resourceclaims",): ledger.claims.age,
+                ("ledger",): ledger.store.watch.age,
+            }
         yield _gauge("cache_age_seconds", "Time since a cache was last known to be current.", ["kind"], ages)
         if serving := self.certificates.serving:
             expiry: dict[tuple[str, ...], float] = {(): serving.expires.timestamp()}

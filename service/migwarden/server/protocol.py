@@ -8,7 +8,7 @@ import msgspec
 
 from migwarden.errors import printable
 from migwarden.kube import templated
-from migwarden.kube.dra import Claim
+from migwarden.kube.dra import Claim, ClaimTemplate
 from migwarden.kube.meta import Part
 from migwarden.kube.pod import Pod
 from migwarden.kube.violation import Violation
@@ -48,6 +48,10 @@ class _Review(Part, Generic[T]):
     request: Request[T]
 
 
+class _Unread(Part):
+    pass
+
+
 class _Status(Part):
     code: int
     reason: str
@@ -66,19 +70,21 @@ class Response(Part, omit_defaults=True):
 _POD_REVIEW = msgspec.json.Decoder(_Review[Pod])
 _OTHER_REVIEWS: dict[str, msgspec.json.Decoder[_Review[Any]]] = {
     "ResourceClaim": msgspec.json.Decoder(_Review[Claim]),
+    "ResourceClaimTemplate": msgspec.json.Decoder(_Review[ClaimTemplate]),
     **dict.fromkeys(templated.KINDS, msgspec.json.Decoder(_Review[templated.Templated])),
 }
+_UNREAD_REVIEW = msgspec.json.Decoder(_Review[_Unread])
 _ANY_REVIEW = msgspec.json.Decoder(_Review[dict[str, Any]])
 _encode = msgspec.json.Encoder().encode
 
 
 def typed_request(body: bytes) -> Request[Any]:
-    """For a pod, a claim or a built-in workload. Raises ValueError."""
+    """For a pod, a claim, its template or a built-in workload. Raises ValueError."""
     try:
         request = _POD_REVIEW.decode(body).request
     except msgspec.ValidationError:
         # Reading the kind first would slow every pod.
-        if decoder := _OTHER_REVIEWS.get(any_request(body).kind.kind):
+        if decoder := _OTHER_REVIEWS.get(_UNREAD_REVIEW.decode(body).request.kind.kind):
             return decoder.decode(body).request
         raise
     if request.kind.kind != "Pod":

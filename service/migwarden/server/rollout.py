@@ -49,7 +49,13 @@ class Rollout:
 
     async def run(self) -> None:
         sources = (self.controller.progress, self._certificates, self._missing)
-        await on_every_change("deploy", [], self._step, self._gate.listen, *(own.listeners.append for own in sources))
+        await on_every_change(
+            "deploy",
+            [self._caches.device_classes],
+            self._step,
+            self._gate.listen,
+            *(own.listeners.append for own in sources),
+        )
 
     async def _annotate_own_pod(self) -> bool:
         if wanted := self._policies.wanted:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import signal
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,7 +104,15 @@ class _Replica:
         self._gate = gate = Gate(caches, policies, settings.pod)
         await policies.refresh()
         rollout = Rollout(api, caches, policies, gate, certificates, settings.config_map)
-        ledger = Ledger(api, lambda: policies.in_force, lambda: names.LEDGER_ANNOTATION in caches.registered)
+
+        def listed_classes(name: str) -> Collection[str]:
+            namespace = caches.namespaces.get(name)
+            effective = policies.in_force.namespace(name, namespace.metadata.labels if namespace else {})
+            return effective.device_classes if effective else ()
+
+        ledger = Ledger(
+            api, lambda: policies.in_force, lambda: names.LEDGER_ANNOTATION in caches.registered, listed_classes
+        )
         self._health.ledger = ledger
         # The ledger outlasts the other writers, since reviews need it to the end.
         self._start(self._readers, policies.run(), ledger.run())
@@ -117,7 +125,7 @@ class _Replica:
         self._health.phase = "waiting for a certificate"
         await until(lambda: certificates.serving, math.inf)
         self._health.phase = "counting GPU pods"
-        await until(lambda: ledger.has_pods, math.inf)
+        await until(lambda: ledger.has_listed, math.inf)
         self._health.phase = "preparing namespaces and the webhook configurations"
         await until(lambda: rollout.is_prepared and ledger.store.book, _PREPARING_SECONDS)
         gatherer = Gatherer(caches, Lookups(api), ledger)

@@ -158,6 +158,19 @@ rules:
   verbs:
   - list
   - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  - resourceclaimtemplates
+  - resourceslices
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:
@@ -591,7 +604,7 @@ spec:
     pods: "20"
     requests.nvidia.com/gpu: "1"
     requests.nvidia.com/mig-1g.12gb: "2"
-    mig.nvidia.com.deviceclass.resource.k8s.io/devices: "0"
+    mig.nvidia.com.deviceclass.resource.k8s.io/devices: "2"
     fpga.example.com.deviceclass.resource.k8s.io/devices: "1"
     gpu.nvidia.com.deviceclass.resource.k8s.io/devices: "1"
 ---

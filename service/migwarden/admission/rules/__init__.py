@@ -2,6 +2,7 @@
 
 from migwarden.admission.rules import (
     borrower_grace,
+    claim_records,
     cpu_limits,
     device_claims,
     device_guard,
@@ -27,6 +28,7 @@ RULES = (
     gpu_grants.RULE,
     mig_quotas.RULE,
     device_claims.RULE,
+    claim_records.RULE,
     device_guard.RULE,
     priority.RULE,
     borrower_grace.RULE,

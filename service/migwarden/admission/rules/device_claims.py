@@ -1,78 +1,93 @@
-"""DRA claims: where `gpus` is set, a DeviceClass with GPUs needs a count under `deviceClasses`.
+"""DRA claims: where a cap holds, each request for GPUs needs a known kind and count, or its class in `deviceClasses`.
 
-Reads the classes that a ResourceClaim names, who makes it, and the classes that a pod's containers ask for by name.
+Reads a ResourceClaim's requests and their classes. Of a pod, it reads the claims and templates that it names, and the
+classes that its containers ask for by name.
 """
 
-import re
 from collections.abc import Iterator
 
 from migwarden.admission import cel
-from migwarden.admission.rule import Context, Effective, Resolver, Review, Rule, Violation
-from migwarden.gpus import kinds
-from migwarden.gpus.device_classes import can_select_gpus
-from migwarden.kube import dra, quantity, totals
+from migwarden.admission.rule import ClaimReview, Context, Effective, Resolver, Review, Rule, Violation
+from migwarden.gpus import amounts, device_classes, kinds
+from migwarden.gpus.claims import Demand
+from migwarden.kube.dra import ClaimSpec
 
 NOT_GRANTED = "device-class-not-granted"
+NOT_COUNTABLE = "claim-not-countable"
+NOT_FOUND = "claim-not-found"
 
 
-def check_claim(context: Context, classes: list[str], user: str) -> Iterator[Violation]:
-    for name in classes:
-        if not (user == dra.SCHEDULER and _stands_for_a_granted_resource(context, name)):
-            yield from _of_class(context, name, f'the claim asks for devices of the class "{name}"', 1)
+def check_claim(review: ClaimReview) -> Iterator[Violation]:
+    if not review.is_its_pods:
+        yield from _of_requests(review, "the claim", review.claim.spec, review.demand)
 
 
 def check(review: Review) -> Iterator[Violation]:
-    for container in review.pod.all_containers if review.effective.gpus is not None else ():
-        for resource in container.requests:
-            if resource.startswith(dra.RESOURCE_PREFIX) and totals.amount(container.requests, resource):
-                count = -(-totals.container_requests(review.pod, resource) // quantity.ONE)
-                asks = f'container "{container.name}" asks for {resource}'
-                yield from _of_class(review, resource.removeprefix(dra.RESOURCE_PREFIX), asks, count)
+    for asked in review.claims:
+        named = asked.named
+        if asked.spec is None:
+            if review.facts.has_all_of_dra and _has_rules_for_gpu_pods(review.effective):
+                message = f"{asked.source} does not exist, so it is unknown whether this is a GPU pod. Create it first."
+                yield review.violation(NOT_FOUND, message)
+        elif named is None:
+            yield from _of_requests(review, asked.source, asked.spec, asked.demand)
+        elif review.effective.caps_gpus and (not named.is_claim or named.borrows > review.holder.borrows):
+            # The device would stay with this pod once the other has gone, or has been evicted.
+            message = f"{asked.source} was made for another pod, and counts with that one. Name a claim of your own."
+            yield review.violation(NOT_COUNTABLE, message)
 
 
-def _stands_for_a_granted_resource(context: Context, name: str) -> bool:
-    """On a DRA node, the scheduler makes a claim for a pod's extended resource. That pod was judged and counted."""
-    live = context.facts.device_classes.get(name)
-    return bool(live and (context.effective.gpus or {}).get(kinds.Kind(live.spec.extended_resource_name)))
+def _has_rules_for_gpu_pods(effective: Effective) -> bool:
+    return bool(effective.node_pools or effective.workloads or effective.per_user)
 
 
-def _why_it_has_gpus(context: Context, name: str) -> str | None:
-    if kinds.is_gpu_class(name):
-        return "which has GPUs"
-    if re.fullmatch(kinds.CLASSES_WITHOUT_GPUS, name):
-        return None
-    if (live := context.facts.device_classes.get(name)) is None:
-        return "which does not exist, and might be made with GPUs" if context.facts.has_all_device_classes else None
-    return "whose selectors do not rule out NVIDIA's driver" if can_select_gpus(live) else None
-
-
-def _of_class(context: Context, name: str, asks: str, count: int) -> Iterator[Violation]:
+def _of_requests(context: Context, source: str, spec: ClaimSpec, demand: Demand) -> Iterator[Violation]:
     effective = context.effective
-    if effective.gpus is None or (why := _why_it_has_gpus(context, name)) is None:
+    if not effective.caps_gpus:
         return
-    if (allowed := effective.device_classes.get(name, 0)) < count:
-        message = (
-            f"{asks}, {why}, and {context.place} may have {allowed} of them. Ask for a granted GPU under "
-            f'resources.limits, or have "{name}: {count}" added to deviceClasses.'
-        )
-        yield context.violation(NOT_GRANTED, message, context.set_in("deviceClasses" if allowed else "gpus"))
+    set_in = context.set_in("gpus") if effective.gpus is not None else None
+    for request, why in demand.uncountable:
+        subject = f'the request "{request}" of {source}' if request else source
+        yield context.violation(NOT_COUNTABLE, f"{subject} {why}. {_instead(context)}", set_in)
+    if not context.facts.counts_claims and any(kind.device_class is None for kind in demand.counted):
+        message = f"{source} asks for GPUs, and counting claims needs the API resource.k8s.io/v1 of Kubernetes 1.34."
+        yield context.violation(NOT_COUNTABLE, f"{message} Have its class added to deviceClasses.", set_in)
+    for name, count in spec.by_class.items() if effective.device_classes and effective.gpus is not None else ():
+        if name in effective.device_classes and context.device_classes.has_gpus(name):
+            yield from _of_listed_class(context, f'{source} asks for {count} of the class "{name}"', name, count)
+
+
+def _of_listed_class(context: Context, asks: str, name: str, count: int) -> Iterator[Violation]:
+    effective = context.effective
+    if (allowed := effective.device_classes[name]) < count:
+        message = f'{asks}, and {context.place} may have {allowed}. Have "{name}: {count}" written under deviceClasses.'
+        yield context.violation(NOT_GRANTED, message, context.set_in("deviceClasses"))
     elif effective.budgeted is not None and name not in effective.budgeted:
-        message = f'{asks}, {why}, and its department has no budget for it. Have "{name}: {allowed}" added there.'
+        message = (
+            f'{asks}, which has GPUs, and its department has no budget for it. Have "{name}: {allowed}" added there.'
+        )
         yield context.violation(NOT_GRANTED, message, f"departments.{effective.department}.gpuBudget")
 
 
-_PREFIX = cel.literal(dra.RESOURCE_PREFIX)
-_BY_CLASS = f"k.startsWith({_PREFIX}) && !{cel.matches('k', f'.*/{kinds.CLASSES_WITHOUT_GPUS}')}"
-_ASKS_BY_CLASS = f"{cel.CREATE} && cs.exists(c, {cel.asks_for('c', _BY_CLASS)})"
-# Offline, only a class's name can show that it has no GPUs.
-_CLAIM = cel.ClaimTerm(
-    "object.spec.?devices.?requests.orValue([]).exists(r, r.?firstAvailable.orValue([r.?exactly.orValue(r)]).exists(e,"
-    f" !{cel.matches('e.deviceClassName', kinds.CLASSES_WITHOUT_GPUS)}))"
-)
+def _instead(context: Context) -> str:
+    grant = context.effective.grant_at(context.facts.now)
+    usable = [kind for kind, count in (context.effective.gpu_quotas if grant is not None else {}).items() if count]
+    profile = next(filter(None, map(device_classes.profile_of, usable)), None)
+    if profile is None and grant is not None and kinds.WHOLE_GPU not in usable:
+        return f"No grant could count it, and {context.place} has none for claims. It needs one, or deviceClasses."
+    lines = f"deviceClassName: {kinds.WHOLE_GPU_CLASS}, count: 1"
+    if profile:
+        selector = f'{{cel: {{expression: "{device_classes.pin(profile)}"}}}}'
+        lines = f"deviceClassName: {kinds.MIG_CLASS}, count: 1, selectors: [{selector}]"
+    may_use = f" It is granted {amounts.in_words(grant)}." if grant and any(grant.values()) else ""
+    return f"No grant can count that. Write a request such as exactly: {{{lines}}}.{may_use}"
 
 
-def could_deny(effective: Effective, resolver: Resolver) -> tuple[str, ...]:
-    return () if effective.gpus is None else (_ASKS_BY_CLASS, _CLAIM)
+def could_deny(effective: Effective, resolver: Resolver) -> Iterator[str]:
+    if effective.caps_gpus or _has_rules_for_gpu_pods(effective):
+        yield cel.NEW_POD_WITH_CLAIMS
+    if effective.caps_gpus:
+        yield cel.NEW_GPU_CLAIM
 
 
-RULE = Rule(codes=(NOT_GRANTED,), check=check, check_claim=check_claim, could_deny=could_deny)
+RULE = Rule(codes=(NOT_GRANTED, NOT_COUNTABLE, NOT_FOUND), check=check, check_claim=check_claim, could_deny=could_deny)

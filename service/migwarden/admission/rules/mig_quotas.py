@@ -34,7 +34,7 @@ def check_update(review: Review, update: Update) -> Iterator[Violation]:
     if update.old.spec.active_deadline_seconds is not None or review.effective.gpus is not None:
         return
     before = Pod(pod.metadata, replace(pod.spec, active_deadline_seconds=None))
-    for kind in review.gpus:
+    for kind in review.holdings.total:
         naming = [quota for quota in review.facts.quotas if kind.is_mig and kind.quota_key in quota.spec.hard]
         if any(quota.covers(before) for quota in naming) and not any(quota.covers(pod) for quota in naming):
             message = f"with activeDeadlineSeconds, no ResourceQuota in {review.place} would count the pod's {kind}."

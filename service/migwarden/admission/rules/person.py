@@ -15,7 +15,6 @@ from migwarden.kube.pod import Pod
 from migwarden.kube.templated import Templated
 
 _KEY = names.PERSON_ANNOTATION
-_HUB_LABEL = "hub.jupyter.org/username"
 _MISMATCH = "person-mismatch"
 
 
@@ -24,14 +23,15 @@ def _named(pod: Pod | None) -> str:
 
 
 def _applies(review: Review) -> bool:
-    return bool(review.gpus) and review.effective.per_user is not None
+    # A claim's template may have gone by the time of an update.
+    return bool(review.gpus or (review.update and review.claims)) and review.effective.per_user is not None
 
 
 def _due(review: Review) -> str:
     user = review.facts.user
     if people.is_person(user):
         return user
-    return (people.is_controller(user) and _named(review.pod)) or review.pod.metadata.labels.get(_HUB_LABEL, "")
+    return (people.is_controller(user) and _named(review.pod)) or review.pod.metadata.labels.get(people.HUB_LABEL, "")
 
 
 def mutate(review: Review, edit: Edit) -> None:
@@ -67,7 +67,8 @@ def _mismatch(context: Context, named: str, due: str) -> Iterator[Violation]:
 def _may_get_gpus(context: Context, template: Pod | None) -> bool:
     if template is None:
         return False
-    return context.effective.gives_gpus or bool(Holdings(template, context.resolver.kind_of).total)
+    asks = Holdings(template, context.resolver.kind_of).total or template.spec.resource_claims
+    return context.effective.gives_gpus or bool(asks)
 
 
 def _due_in_template(context: Context, new: Pod, before: Templated | None) -> str:
@@ -107,7 +108,7 @@ def _workload_term(gives_gpus: bool, resolver: Resolver) -> cel.WorkloadTerm:
         amounts = "[c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})]"
         is_gpu = cel.matches("k", cel.gpu_regex(resolver))
         asks = f"({listed}).exists(c, {amounts}.exists(a, a.exists(k, {is_gpu} && a[k] != '0')))"
-        return "true" if gives_gpus else asks
+        return "true" if gives_gpus else f"({template}.?spec.?resourceClaims.hasValue() || {asks})"
 
     is_first = f"!{people.IS_ACCOUNT} && {may_get_gpus('t')} && ({cel.CREATE} || !{may_get_gpus('o')})"
     due = f"({_named_in('o')} != '' ? {_named_in('o')} : {is_first} ? {people.USER} : '')"
@@ -121,7 +122,11 @@ _IS_CHANGED = f"!({cel.CREATE}) && {_named_in('object')} != {_named_in('oldObjec
 
 def could_deny(effective: Effective, resolver: Resolver) -> Iterator[str]:
     if effective.per_user is not None:
-        yield from (cel.NEW_GPU_POD, f"{_IS_CHANGED} && hasGpu", _workload_term(effective.gives_gpus, resolver))
+        yield from (
+            cel.NEW_GPU_POD,
+            f"{_IS_CHANGED} && (hasGpu || hasClaims)",
+            _workload_term(effective.gives_gpus, resolver),
+        )
 
 
 RULE = Rule(

@@ -109,14 +109,10 @@ def _unmet(review: Review, rule: WorkloadRule, name: str, bound: Setting, total:
 def _profiles(review: Review, rule: WorkloadRule, bounds: Bounds) -> Iterator[Violation]:
     options = bounds["options"]
     allowed = workloads.patterns(rule.key, options.value)
-    for container in review.pod.all_containers if review.gpus else ():
-        for kind, count in review.holdings.of(container).items():
-            if not globs.matcher(allowed).match(kind.resource):
-                message = (
-                    f'container "{container.name}" asks for {count} x {kind}, '
-                    f"and {_pods(rule)} may use only: {', '.join(allowed) or 'no GPU'}."
-                )
-                yield _violation(review, "profile-not-allowed", message, rule, options, kind.resource)
+    for kind in review.gpus:
+        if not globs.matcher(allowed).match(kind.resource):
+            message = f"{review.asks_for(kind)}, and {_pods(rule)} may use only: {', '.join(allowed) or 'no GPU'}."
+            yield _violation(review, "profile-not-allowed", message, rule, options, kind.resource)
 
 
 def _images(review: Review, rule: WorkloadRule, bounds: Bounds, containers: Iterable[Container]) -> Iterator[Violation]:

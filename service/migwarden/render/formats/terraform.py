@@ -16,6 +16,7 @@ _LIMIT_SECTIONS = ("default", "defaultRequest", "min", "max")
 # Kinds whose number grows with the policy. Each is one resource with for_each, which keeps Terraform's graph linear.
 _REPEATED = {
     "PriorityClass": "kubernetes_priority_class_v1.policy",
+    "DeviceClass": "kubernetes_manifest.device_class",
     "LimitRange": "kubernetes_limit_range_v1.project",
     "ResourceQuota": "kubernetes_resource_quota_v1.project",
 }
@@ -89,7 +90,8 @@ def _blocks(objects: list[Object], taken: set[str]) -> dict[str, Object]:
     for rendered in map(_literal, objects):
         kind, metadata = rendered["kind"], rendered["metadata"]
         is_own = metadata["name"] == names.SERVICE
-        if (kind == "PriorityClass" and not is_own) or (kind in _REPEATED and metadata["name"] == names.PROJECT_QUOTA):
+        is_class = kind == "DeviceClass" or (kind == "PriorityClass" and not is_own)
+        if is_class or (kind in _REPEATED and metadata["name"] == names.PROJECT_QUOTA):
             key = metadata.get("namespace", metadata["name"])
             if _REPEATED[kind] not in blocks:
                 blocks[_claimed(_REPEATED[kind], rendered, taken)] = _repeated(rendered)
@@ -131,6 +133,8 @@ def _instance(rendered: Object) -> Object:
     """What tells this object from the others of its kind."""
     if rendered["kind"] == "PriorityClass":
         return {to_snake(key): rendered[key] for key in ("value", "preemptionPolicy", "description")}
+    if rendered["kind"] == "DeviceClass":
+        return {"spec": rendered["spec"]}
     if rendered["kind"] == "ResourceQuota":
         return {"hard": rendered["spec"]["hard"]}
     [limits] = rendered["spec"]["limits"]
@@ -141,6 +145,11 @@ def _repeated(first: Object) -> Object:
     arguments = {key: f"${{each.value.{key}}}" for key in _instance(first)}
     if first["kind"] == "PriorityClass":
         return {"metadata": first["metadata"] | {"name": "${each.key}"}, **arguments, "for_each": {}}
+    if first["kind"] == "DeviceClass":
+        block = _manifest(first | {"metadata": first["metadata"] | {"name": "${each.key}"}, **arguments})
+        # An older API server drops the last of these.
+        computed = ["metadata.annotations", "metadata.labels", "spec.extendedResourceName"]
+        return block | {"computed_fields": computed, "for_each": {}}
     spec = arguments if first["kind"] == "ResourceQuota" else {"limit": {"type": "Container", **arguments}}
     # So a dropped project's objects go last, once its tier's are in force. The setting spreads to all that a resource
     # depends on, where it would break the replacement of a class, so these depend on the policy's ConfigMap alone.
