@@ -41,7 +41,7 @@ bench: $(INSTALLED)
 
 soak: $(INSTALLED)
 	MIGWARDEN_FUZZ_SEEDS=30 $(BIN)/pytest -q tests/admission/test_fuzz.py tests/admission/test_locks_and_budgets.py
-	MIGWARDEN_FUZZ_SEEDS=200 $(BIN)/pytest -q tests/ledger/test_model.py
+	MIGWARDEN_FUZZ_SEEDS=200 $(BIN)/pytest -q tests/ledger/test_model.py tests/plan/test_against_brute_force.py
 	MIGWARDEN_FUZZ_SEEDS=30 $(BIN)/pytest -q tests/server/test_dra.py -k never_exceed
 	MIGWARDEN_MANIFESTS=2000 $(BIN)/pytest -q tests/check/test_agreement.py -k random_manifests
 	MIGWARDEN_FUZZ_SEEDS=30 $(BIN)/pytest -q tests/console/test_interleaving.py

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from bench import claims, commands, console, deploys, peer, repair, scale, sharing
+from bench import claims, commands, console, deploys, peer, plan, repair, scale, sharing
 from bench.results import Row, run_parts
 from bench.sizes import Sizes, add_options
 
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Sizes], Iterable[Row]]] = {
     "sharing": sharing.measure,
     "pods": sharing.many_pods,
     "claims": claims.measure,
+    "plan": plan.measure,
     "commands": commands.measure,
     "startup": lambda _: commands.startup(),
     "repair": repair.measure,

@@ -1,6 +1,7 @@
 """The component that deploys a whole policy."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import pulumi
@@ -8,6 +9,7 @@ import pulumi_kubernetes as kubernetes
 
 from migwarden import names
 from migwarden.errors import UserError
+from migwarden.policy.resolver import Resolver
 from migwarden.render.deploys import Deploy, short_hash
 from migwarden.render.objects import Object, Stage
 from migwarden.render.stack import outputs, render
@@ -55,6 +57,10 @@ class Governance(Component):
     """Every loan, whether it runs or not: `to`, `from`, `gpus`, `start`, `until` and `reason`. What is unset is ""."""
     runtimes: pulumi.Output[dict[str, dict[str, int]]]
     """By project and workload type, the seconds after which a GPU pod that sets no deadline is stopped."""
+    mig_parted_config: pulumi.Output[str]
+    """For a policy with `cards`, the MIG manager's config.yaml, as `migwarden plan` makes it. Otherwise ""."""
+    mig_parted_labels: pulumi.Output[dict[str, str]]
+    """By node (POOL-1, POOL-2 and so on), its label nvidia.com/mig.config."""
     policy_digest: pulumi.Output[str]
     """The hash that names the policy in the service's log and metrics."""
 
@@ -99,11 +105,24 @@ class Governance(Component):
         self.project_quotas = ProjectQuotas(name, stages[Stage.PROJECTS][len(classes) :], is_loaded, holding, child)
         is_enforced = self._finish(deploy, last, [*webhooks, self.priority_tiers, self.project_quotas])
 
-        results = {key: _after(is_enforced, value) for key, value in outputs(resolver).items()}
+        results = {
+            key: _after(is_enforced, value) for key, value in (outputs(resolver) | self._planned(resolver)).items()
+        }
         results["namespace"] = _after(pulumi.Output.from_input([*namespace]), names.NAMESPACE)
         for key, result in results.items():
             setattr(self, key, result)
         self.register_outputs(results)
+
+    def _planned(self, resolver: Resolver) -> dict[str, Any]:
+        if not resolver.has_cards:
+            return {"mig_parted_config": "", "mig_parted_labels": {}}
+        from migwarden.plan import mig_parted, planner, presented
+
+        plan = planner.offline(resolver, datetime.now(UTC))
+        if short := presented.report(plan).short:
+            pulumi.log.warn(f"The cards cannot serve every grant of {', '.join(short)}. See `migwarden plan`.", self)
+        parted = mig_parted.of(plan, mig_parted.Manager())
+        return {"mig_parted_config": parted.config, "mig_parted_labels": parted.labels}
 
     def _begin(
         self,

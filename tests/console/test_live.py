@@ -198,7 +198,7 @@ def test_a_slice_is_moved_saved_and_deployed(page, console, sandbox, policy):
     expect(page.get_by_text("The cluster runs this policy.")).to_be_visible()
     admit(sandbox, wanted)
     page.get_by_role("link", name="Overview").click()
-    expect(page.get_by_role("region", name="Audit")).to_contain_text("Namespaces over their quota")
+    expect(page.get_by_role("region", name="Audit")).to_contain_text("Over a quota or cap")
 
 
 @pytest.fixture(scope="module")

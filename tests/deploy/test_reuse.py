@@ -8,6 +8,7 @@ import sysconfig
 import zipfile
 
 import pytest
+import yaml
 
 from migwarden import __version__, names
 from migwarden.programs import run
@@ -31,6 +32,7 @@ here = pulumi.ResourceOptions(provider=cluster)
 build = kubernetes.core.v1.ConfigMap("build", opts=here)
 policy = {"version": 1, "cluster": {"gpuClass": {"name": "gpu", "priority": 9}, "gpus": {"1g.12gb": 1}}}
 policy |= {"tiers": {"batch": {"priority": 5}}, "projects": {"lab": None, "open": {"gpus": None}}}
+policy["nodePools"] = {"h100": {"selector": {"a": "b"}, "cards": {"model": "H100-NVL", "nodes": 1, "perNode": 1}}}
 arguments = {"policy": policy, "image": build.metadata.uid.apply(lambda uid: f"built:{uid}"), "replicas": 1}
 governance = Governance("governance", arguments, pulumi.ResourceOptions(parent=platform, %s))
 
@@ -183,8 +185,13 @@ def test_resource_options_an_image_built_in_the_stack_and_the_outputs(sandbox, u
     config_maps = sandbox.api.list("ConfigMap", "default")
     [build] = [config_map for config_map in config_maps if config_map["metadata"]["name"].startswith("build")]
     assert deployment["spec"]["template"]["spec"]["containers"][0]["image"] == f"built:{build['metadata']['uid']}"
-    assert outputs(stack) == {
+    exported = outputs(stack)
+    configs = yaml.safe_load(exported.pop("mig_parted_config"))["mig-configs"]
+    assert configs[exported.pop("mig_parted_labels")["h100-1"]][0]["mig-devices"] == {SMALL: 7}
+    assert exported == {
         "namespace": names.NAMESPACE,
+        **{name: {} for name in ("per_user", "borrow", "gpu_limits", "runtimes")},
+        "loans": [],
         "tier_classes": {"batch": "tier-batch"},
         "priority_classes": {"gpu": 9, "migwarden": names.SERVICE_PRIORITY, "tier-batch": 5},
         "grants": GRANTS,

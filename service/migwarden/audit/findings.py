@@ -20,7 +20,7 @@ _BY_SEVERITY: dict[Severity, dict[str, str]] = {
         "limits-removed": "Namespaces that lose limits",
         "unknown-tier": "Labels that name no tier",
         "pod-breaks-policy": "Pods that break the policy",
-        "over-quota": "Namespaces over their quota",
+        "over-quota": "Over a quota or cap",
         "preemption-risk": "Pods at risk of preemption",
     },
     "warning": {
@@ -28,6 +28,7 @@ _BY_SEVERITY: dict[Severity, dict[str, str]] = {
         "tighter-limit-range": "LimitRanges below the policy's",
         "gpu-in-excluded": "Excluded namespaces that hold GPUs",
         "pod-unmodified": "Pods without the policy's changes",
+        "profile-not-offered": "Pods that wait for a profile that no node offers",
         "grant-above-capacity": "Grants above what the nodes have",
         "single-strategy": "Nodes on the single MIG strategy",
         "quota-key-ignored": "Quota keys that Kubernetes ignores",

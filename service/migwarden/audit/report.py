@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from migwarden.admission.facts import Facts, policy_classes
-from migwarden.audit import capacity, drift, other_limits, preemption, running_pods, sharing, tier_labels
+from migwarden.audit import capacity, drift, other_limits, preemption, running_pods, sharing, tier_labels, waiting_pods
 from migwarden.audit.findings import TITLES, Finding, new_or_worse
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.policy import lost_limits
@@ -47,6 +47,7 @@ def audit(snapshot: Snapshot, resolver: Resolver) -> list[Finding]:
         *capacity.over_quota(snapshot, governed),
         *sharing.over_caps(snapshot, resolver, governed),
         *(capacity.above_capacity(snapshot, resolver, governed) if snapshot.sees("nodes") else ()),
+        *(waiting_pods.for_what_no_node_offers(snapshot, resolver) if snapshot.sees("nodes") else ()),
         *capacity.in_excluded(snapshot, resolver),
         *capacity.single_strategy(snapshot),
         *capacity.ignored_keys(snapshot, resolver, governed),

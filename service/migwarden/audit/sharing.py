@@ -19,6 +19,7 @@ def over_caps(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effect
     sharing = {name: effective for name, effective in governed.items() if effective.shares or name in snapshot.claims}
     tally = snapshot.tally(resolver) if sharing else Tally()
     found: dict[str, Finding] = {}
+    together = "Its projects hold at least" if snapshot.only else "Its projects hold"
     for namespace, effective in sharing.items():
         has_claims = any(own.is_claim and own.counts for own in tally.holders(namespace))
         # Each sort of pod once, under a name that no pod has, so that all of them count as used.
@@ -29,7 +30,7 @@ def over_caps(snapshot: Snapshot, resolver: Resolver, governed: dict[str, Effect
                     cap.key == "gpus" and key not in cap.limit and not (effective.loans or has_claims)
                 ):
                     continue
-                who = {"gpus": "It holds", "borrow": "It borrows", "gpuLimit": "Its projects hold"}.get(
+                who = {"gpus": "It holds", "borrow": "It borrows", "gpuLimit": together}.get(
                     cap.key, f'The pods of "{like.person}" hold'
                 )
                 message = (

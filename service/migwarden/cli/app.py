@@ -5,7 +5,21 @@ from typing import Annotated
 import typer
 
 from migwarden import __version__
-from migwarden.cli import audit, check, console, explain, image, init, options, policy, render, sandbox, serve, usage
+from migwarden.cli import (
+    audit,
+    check,
+    console,
+    explain,
+    image,
+    init,
+    options,
+    plan,
+    policy,
+    render,
+    sandbox,
+    serve,
+    usage,
+)
 from migwarden.errors import UserError
 
 app = typer.Typer(
@@ -23,6 +37,7 @@ app.command()(explain.explain)
 app.command()(check.check)
 app.command()(audit.audit)
 app.command()(usage.usage)
+app.command()(plan.plan)
 app.command()(console.console)
 app.command()(render.render)
 app.command()(image.image)
@@ -50,8 +65,8 @@ def _root(
 ) -> None:
     """Govern a shared GPU cluster from one policy file.
 
-    The exit status is 0 if all is well, 1 if check denies or audit finds something, and 2 if the input is invalid or
-    the cluster cannot be reached.
+    The exit status is 0 if all is well, 1 if check denies, audit finds something or a plan does not fit, and 2 if the
+    input is invalid or the cluster cannot be reached.
     """
     # As in kubectl, these options can also be written before the command.
     shared = {"policy": policy, "kubeconfig": kubeconfig, "context": context, "namespace": namespace, "output": output}

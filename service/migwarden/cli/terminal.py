@@ -42,6 +42,10 @@ def say(words: str = "", style: str = "", *, stderr: bool = False) -> None:
     _console(stderr=stderr).print(text(words, style))
 
 
+def line(drawn: Text) -> None:
+    _console().print(drawn)
+
+
 def note(words: str) -> None:
     say(words, "yellow", stderr=True)
 

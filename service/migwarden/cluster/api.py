@@ -24,6 +24,7 @@ Query = Mapping[str, str]
 _GROUPS = {
     **dict.fromkeys(("deployments", "replicasets"), "apps"),
     "jobs": "batch",
+    "clusterpolicies": "nvidia.com",
     "runtimeclasses": "node.k8s.io",
     "priorityclasses": "scheduling.k8s.io",
     "clusterroles": "rbac.authorization.k8s.io",

@@ -19,9 +19,10 @@ from migwarden.gpus.claims import Classes, Stored
 from migwarden.gpus.kinds import Kind
 from migwarden.kube.dra import Claim, ClaimTemplate, DeviceClass, ResourceSlice
 from migwarden.kube.meta import Labelled
-from migwarden.kube.objects import Deployment, LivePriorityClass, Node, WebhookConfiguration
+from migwarden.kube.objects import Deployment, LivePriorityClass, WebhookConfiguration
 from migwarden.kube.pod import Pod
 from migwarden.kube.quotas import LimitRange, Quota
+from migwarden.kube.scheduling import FullNode
 from migwarden.policy.effective import Effective
 from migwarden.policy.resolver import Resolver
 
@@ -48,7 +49,8 @@ class Snapshot:
     device_classes: dict[str, DeviceClass] = field(default_factory=dict)
     classes: dict[str, LivePriorityClass] = field(default_factory=dict)
     # A DRA node's allocatable has the GPUs of its ResourceSlices.
-    nodes: dict[str, Node] = field(default_factory=dict)
+    nodes: dict[str, FullNode] = field(default_factory=dict)
+    dra_nodes: set[str] = field(default_factory=set)
     # The digest of the policy that the validating webhook configuration names. None if there is none.
     policy: str | None = None
     policy_config_map: str | None = None
@@ -124,7 +126,7 @@ async def take(
         read("pods", Pod, where=inside),
         read("resourcequotas", Quota, where=inside),
         read("limitranges", LimitRange, where=inside),
-        read("nodes", Node),
+        read("nodes", FullNode),
         read("priorityclasses", LivePriorityClass),
     )
     snapshot.pods, snapshot.quotas, snapshot.limit_ranges = _grouped(pods), _grouped(quotas), _grouped(limit_ranges)
@@ -167,7 +169,8 @@ async def _add_dra(api: Api, snapshot: Snapshot) -> None:
     offered: dict[str, Counter[Kind]] = defaultdict(Counter)
     for published in devices.newest(map(devices.published, slices)):
         offered[published.node].update(published.kinds.values())
-    for name in offered.keys() & snapshot.nodes.keys():
+    snapshot.dra_nodes = offered.keys() & snapshot.nodes.keys()
+    for name in snapshot.dra_nodes:
         allocatable = snapshot.nodes[name].status.allocatable
         # Where the device plugin offers them too, they are the same cards.
         allocatable |= {

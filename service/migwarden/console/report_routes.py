@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from migwarden.cluster.api import Api
-from migwarden.console import changes, schemas, trials, views
+from migwarden.console import card_plans, changes, schemas, trials, views
 from migwarden.console.drafts import Drafted, IfMatch, drafted
 from migwarden.console.live import Cluster, Reading
 from migwarden.console.policy_file import PolicyFile
@@ -63,6 +63,18 @@ def router(file: PolicyFile, cluster: Cluster) -> APIRouter:
         if policy.basis == "invalid-draft":
             await to_thread(changes.validly_changed, policy.saved, trial.edits)
         return await trials.verdicts(trial, policy, cluster, live=live)
+
+    @routes.post("/plan")
+    async def plan_cards(
+        draft: schemas.Edits,
+        pods: Annotated[bool, Query(description="Serve the pods that run and wait now, not every grant.")] = False,
+        drain: Annotated[bool, Query(description="Also change nodes on which GPU pods run.")] = False,
+        live: Annotated[bool, Query(description="Use the cluster's nodes, even if pools have `cards`.")] = False,
+        if_match: IfMatch = None,
+    ) -> card_plans.CardPlan:
+        """Whether the cards can keep the policy's promises after unsaved edits, and how to cut them."""
+        policy = await to_thread(drafted, file, draft.edits, if_match)
+        return await card_plans.planned(policy, cluster, live=live, for_pods=pods, drain=drain)
 
     return routes
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from migwarden import globs
+from migwarden.gpus.cards import CARDS
 from migwarden.kube import dra
 
 MIG_PREFIX = "nvidia.com/mig-"
@@ -31,15 +32,8 @@ _QUALIFIED = re.compile(r"(?=.{,200}$)[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*/[^\W_](?:
 _PROFILE = re.compile(r"\d{1,2}g\.\d{1,4}gb(?:[.+-][a-z0-9]+)*", re.ASCII)
 _SLICES = re.compile(rf"{re.escape(MIG_PREFIX)}(\d{{1,2}})g\.", re.ASCII)
 _VARIANTS = (".me.all", ".me", ".gfx", "-me")
-_SIZE = re.compile(rf"(\d+)g\.(\d+)gb(?:{'|'.join(map(re.escape, _VARIANTS))})?(?:\.shared)?")
-# Memory sizes in GB by compute slices, from NVIDIA's MIG user guide of August 2026.
-_KNOWN_SIZES = {
-    1: {5, 6, 10, 12, 18, 20, 23, 24, 34, 35, 36, 45, 67, 70},
-    2: {10, 12, 20, 24, 35, 36, 45, 48, 67, 70},
-    3: {20, 40, 47, 48, 71, 72, 90, 135, 139},
-    4: {20, 24, 40, 47, 48, 71, 72, 90, 96, 135, 139},
-    7: {40, 80, 94, 96, 141, 144, 180, 269, 278},
-}
+_SIZE = re.compile(rf"(\d+g\.\d+gb)(?:{'|'.join(map(re.escape, _VARIANTS))})?(?:\.shared)?")
+_KNOWN_SIZES = {re.split("[+-]", profile.name)[0] for card in CARDS.values() for profile in card.profiles}
 _LONGEST_NAME = len("nvidia.com/") + 63
 
 
@@ -81,7 +75,7 @@ class Kind(msgspec.Struct, frozen=True, order=True, cache_hash=True, gc=False):
     def is_known(self) -> bool:
         """False for a profile that no card has."""
         size = _SIZE.fullmatch(self.short_name)
-        return not self.is_mig or (size is not None and int(size[2]) in _KNOWN_SIZES.get(int(size[1]), ()))
+        return not self.is_mig or (size is not None and size[1] in _KNOWN_SIZES)
 
 
 @lru_cache(maxsize=1024)
@@ -113,7 +107,7 @@ built_in_kind = recognizer(())
 
 def known_resources() -> list[str]:
     """What NVIDIA's device plugin calls whole GPUs, and the profiles of the cards that we know."""
-    sizes = [f"{MIG_PREFIX}{slices}g.{size}gb" for slices, own in _KNOWN_SIZES.items() for size in own]
+    sizes = [MIG_PREFIX + size for size in sorted(_KNOWN_SIZES)]
     profiles = [size + variant + shared for size in sizes for variant in ("", *_VARIANTS) for shared in ("", ".shared")]
     return [*(f"nvidia.com/{name}" for name in _SHORT_NAMES), *profiles]
 

@@ -8,7 +8,7 @@ import msgspec
 from migwarden.kube import quantity, totals
 from migwarden.kube.affinity import NodeTerm, affinity_of
 from migwarden.kube.meta import Labelled, Part
-from migwarden.kube.objects import Node
+from migwarden.kube.objects import Node, NodeStatus
 from migwarden.kube.pod import Pod
 
 
@@ -35,13 +35,27 @@ class TaintedNode(Node):
     spec: _NodeSpec = msgspec.field(default_factory=_NodeSpec)
 
     def takes(self, pod: Pod) -> bool:
-        barring = (taint for taint in self.spec.taints if taint.effect != "PreferNoSchedule")
-        is_tolerated = all(any(map(taint.is_tolerated_by, pod.spec.tolerations)) for taint in barring)
-        return is_tolerated and not self.spec.unschedulable and selects(pod, self)
+        return not self.spec.unschedulable and self.would_take(pod)
+
+    def would_take(self, pod: Pod) -> bool:
+        """If it were not cordoned."""
+        taints = (taint for taint in self.spec.taints if taint.key != "node.kubernetes.io/unschedulable")
+        barring = (taint for taint in taints if taint.effect != "PreferNoSchedule")
+        return all(any(map(taint.is_tolerated_by, pod.spec.tolerations)) for taint in barring) and selects(pod, self)
 
     @property
     def room(self) -> Counter[str]:
         return Counter({resource: quantity.parse(amount) for resource, amount in self.status.allocatable.items()})
+
+
+class _Capacity(NodeStatus):
+    capacity: dict[str, str] = {}
+
+
+class FullNode(TaintedNode):
+    """More than the service has to keep of each node."""
+
+    status: _Capacity = msgspec.field(default_factory=_Capacity)
 
 
 def selects(pod: Pod, node: Labelled) -> bool:

@@ -16,6 +16,8 @@ WorkloadType = Literal["interactive", "training", "distributed", "inference", "o
 WORKLOAD_TYPES: tuple[str, ...] = get_args(WorkloadType)
 RuleKey = Literal["cpu", "memory", "memoryLimit", "gpus", "profiles", "images", "labels", "runtime"]
 RULE_KEYS: tuple[str, ...] = get_args(RuleKey)
+# On one node.
+MOST_CARDS = 16
 
 Resources = dict[values.LimitResource, values.Quantity | None]
 Grants = dict[values.AmountKey, values.CountOrAny]
@@ -226,10 +228,20 @@ class Toleration(Model):
         return {key: value for key, value in self.model_dump(by_alias=True).items() if value not in (None, "")}
 
 
+class Cards(Model):
+    """What a pool's nodes have, so that `migwarden plan` needs no cluster."""
+
+    model: values.CardModel
+    """Such as H100-NVL, or the value of the node label nvidia.com/gpu.product."""
+    nodes: Annotated[values.Count, Field(le=20_000)]
+    per_node: Annotated[values.Count, Field(ge=1, le=MOST_CARDS)]
+
+
 class NodePool(Model):
     selector: Annotated[dict[values.LabelKey, values.LabelValue], Field(min_length=1)]
     """Labels that each of its nodes has."""
     tolerations: Annotated[list[Toleration], _ListSection] = []
+    cards: Cards | None = None
 
 
 class RuleException(Model):

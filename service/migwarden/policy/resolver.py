@@ -128,6 +128,10 @@ class Resolver:
         granted = {kind for scope in scopes for kind, count in scope.gpu_quotas.items() if count}
         return sorted(filter(device_classes.class_for, granted))
 
+    @property
+    def has_cards(self) -> bool:
+        return any(pool.cards for pool in self.pools.values())
+
     @cached_property
     def has_borrowing(self) -> bool:
         return any(scope.borrow is not None for _, scope in self.written_scopes())

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, WithJsonSchema
 
 from migwarden import globs
-from migwarden.gpus import amounts, kinds
+from migwarden.gpus import amounts, cards, kinds
 from migwarden.kube import dra, naming, quantity, quotas, totals
 from migwarden.names import SERVICE_PRIORITY
 from migwarden.problems import unknown
@@ -113,6 +113,12 @@ def _budget_key(key: str) -> str:
     return key if re.fullmatch(naming.DNS_NAME, key) else _gpu_key(key)
 
 
+def _card_model(name: str) -> str:
+    if card := cards.named(name):
+        return card.model
+    raise ValueError(f'"{name[:60]}" is no card with MIG that migwarden knows; write one of {", ".join(cards.CARDS)}')
+
+
 def _or_glob(check: Callable[[str], str]) -> Callable[[str], str]:
     def check_glob(text: str) -> str:
         try:
@@ -187,6 +193,7 @@ Duration = Annotated[str, AfterValidator(_duration)]
 Runtime = Annotated[str, AfterValidator(_runtime)]
 Moment = Annotated[str, BeforeValidator(_moment)]
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
+CardModel = Annotated[Text, AfterValidator(_card_model)]
 NamespaceName = Annotated[str, AfterValidator(naming.namespace_name)]
 NamespaceGlob = Annotated[str, AfterValidator(_or_glob(naming.namespace_name))]
 ResourceGlob = Annotated[str, AfterValidator(_or_glob(naming.resource_name))]

@@ -18,6 +18,7 @@ class FakeNode:
     def labels(self) -> dict[str, str]:
         return {
             "nvidia.com/gpu.product": self.product,
+            "nvidia.com/gpu.count": "8",
             "nvidia.com/gpu.present": "true",
             "nvidia.com/mig.strategy": "mixed",
         }

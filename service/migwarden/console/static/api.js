@@ -16,7 +16,7 @@ export function takeToken() {
 }
 
 // A browser opens six connections to a host, and reports that wait for a silent cluster would soon hold them all.
-const WAITS_FOR_CLUSTER = /^(overview|namespaces\/[^?]*|check|impact)$/;
+const WAITS_FOR_CLUSTER = /^(overview|namespaces\/[^?]*|check|impact|plan\?.*)$/;
 let visit = new AbortController();
 addEventListener("hashchange", () => {
   visit.abort();

@@ -11,6 +11,7 @@ const PAGES = new Map([
   ["overview", async () => (await import("./pages/overview.js")).overviewPage],
   ["namespace", async () => (await import("./pages/namespace.js")).namespacePage],
   ["try", async () => (await import("./pages/try.js")).tryPage],
+  ["plan", async () => (await import("./pages/plan.js")).planPage],
   ["edit", async () => (await import("./pages/edit.js")).editPage],
   ["new", async () => (await import("./pages/edit.js")).newProjectPage],
   ["review", async () => (await import("./pages/review.js")).reviewPage],
