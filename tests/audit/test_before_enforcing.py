@@ -51,14 +51,13 @@ def test_observe_mode_warns_of_a_pod_past_the_grant_and_refuses_none(deployed):
     assert denials(deployed, third) == []
 
 
-def test_only_a_pod_with_a_granted_gpu_in_observe_mode_costs_a_read(deployed):
+def test_no_pod_in_observe_mode_costs_a_read(deployed):
     deployed.create_namespace("speech")
     before = lists_of_pods(deployed)
     for namespace, gpus in (("vision", {}), ("vision", {MEDIUM: 1}), ("vision", {SMALL: 2}), ("speech", {SMALL: 1})):
         deployed.api.create(pod(namespace=namespace, gpus=gpus), dry_run=True).check()
-    assert lists_of_pods(deployed) == before
     deployed.api.create(pod(namespace="vision", gpus={SMALL: 1}), dry_run=True).check()
-    assert lists_of_pods(deployed) > before
+    assert lists_of_pods(deployed) == before
 
 
 def test_a_first_deploy_and_a_raised_grant_warn_of_no_lost_limit(deployed, first_deploy):
@@ -78,6 +77,8 @@ def test_observe_mode_says_so_when_it_cannot_count(deployed):
     role = deployed.api.read("ClusterRole", "migwarden")
     without = [rule for rule in role["rules"] if rule["resources"] != ["pods"]]
     deployed.api.patch(role, {"rules": without}).check()
+    # A watch that is open outlasts the permission.
+    deployed.restart_api_server()
 
     def is_said():
         warnings = deployed.api.create(pod(namespace="vision", gpus={SMALL: 1}), dry_run=True).warnings

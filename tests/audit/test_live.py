@@ -129,15 +129,16 @@ def test_audit_says_that_profiles_need_the_mixed_strategy(before):
 def test_usage_counts_unfinished_pods_by_profile_project_and_department(before):
     counted = json.loads(before[1]["usage"].stdout)
     profiles = {each.pop("resource"): each for each in counted["profiles"]}
-    assert profiles[SMALL] == {"granted": 6, "used": 5, "pending": 2, "present": 14}
-    assert profiles[GPU] == {"granted": 0, "used": 0, "pending": 0, "present": 6}
+    assert profiles[SMALL] == {"granted": 6, "used": 5, "pending": 2, "borrowed": 0, "present": 18}
+    assert profiles[GPU] == {"granted": 0, "used": 0, "pending": 0, "borrowed": 0, "present": 7}
     assert [(each["namespace"], each["resource"], each["granted"], each["used"]) for each in counted["namespaces"]] == [
         ("lab", GPU, None, 0),
         ("speech", SMALL, 2, 0),
         ("vision", SMALL, 4, 5),
         ("vision", MEDIUM, 0, 2),
     ]
-    assert [tuple(each.values()) for each in counted["departments"]] == [
+    fields = ("department", "resource", "budget", "granted", "used")
+    assert [tuple(map(each.get, fields)) for each in counted["departments"]] == [
         ("science", SMALL, 30, 6, 5),
         ("science", MEDIUM, 1, 0, 2),
     ]
@@ -175,7 +176,7 @@ def test_audit_finds_nothing_in_a_cluster_that_keeps_its_policy(deployed):
         ("1g.12gb: 4", "1g.12gb: 2", {"over-quota": "vision", "pod-breaks-policy": "vision/trainer"}),
         ("1g.12gb: 4", "2g.24gb: 1", {"pod-breaks-policy": "vision/trainer"}),
         ("[h100]", "[a100]", {"pod-breaks-policy": "vision/trainer", "grant-above-capacity": "vision"}),
-        ("1g.12gb: 2", "1g.12gb: 11", {"grant-above-capacity": ""}),
+        ("1g.12gb: 4", "1g.12gb: 17", {"grant-above-capacity": " vision"}),
         ("priority: 1000", "priority: 10", {}),
         ("priority: 1000", "priority: 2000", {"preemption-risk": "lab/tool vision/trainer"}),
         ("research", "study", {"unknown-tier": "lab", "pod-unmodified": "vision/trainer"}),
@@ -234,7 +235,7 @@ def test_audit_reports_what_it_may_not_see(deployed, tenant):
 def test_usage_leaves_open_what_it_may_not_see(deployed, tenant):
     done = deployed.run("usage", "--kubeconfig", tenant, "-o", "json")
     assert json.loads(done.stdout)["profiles"] == [
-        {"resource": SMALL, "granted": 6, "used": None, "pending": None, "present": None}
+        {"resource": SMALL, "granted": 6, "used": None, "pending": None, "borrowed": None, "present": None}
     ]
     assert "may not read namespaces, nodes, pods" in done.stderr
     own = json.loads(deployed.run("usage", "--kubeconfig", tenant, "-n", "vision", "-o", "json").stdout)

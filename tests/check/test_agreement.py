@@ -240,6 +240,8 @@ def test_check_agrees_on_every_template_of_real_manifests(installed, place):
             (file.name, yaml.safe_dump_all(objects, sort_keys=False).encode()),
         ]
         verdicts = [each for each in predicted(sandbox, sources, resolver, place.name) if each.pod]
+        for template in (each for each in objects if each["kind"] == "ResourceClaimTemplate"):
+            sandbox.api.apply(template).check()
         for verdict, made in zip(verdicts, pods, strict=True):
             if account := made["spec"].get("serviceAccountName"):
                 sandbox.api.apply(

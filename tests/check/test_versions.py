@@ -1,6 +1,7 @@
 """A pod's own resources as `check` predicts them, against the versions that our two API servers can emulate."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -8,8 +9,10 @@ from migwarden.check.report import check
 from migwarden.render import webhook_configurations
 from migwarden.sandbox import control_plane
 from migwarden.validation import check_policy, load_policy
-from tests.builders import GPU, limit_range, pod
+from tests.builders import GPU, limit_range, pod, policy_text
 from tests.cases import POLICIES
+from tests.cli.invoke import invoke
+from tests.sharing import gpu_pod, running
 
 NO_POLICY = check_policy({"version": 1, "cluster": {"mode": "observe"}}).resolver
 DEFAULTS = limit_range(default={"memory": "256Mi"}, defaultRequest={"cpu": "50m", "memory": "64Mi"})
@@ -20,9 +23,8 @@ PODS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[("1.34", 31), ("1.34", 33), ("1.37", 35), ("1.37", 36)], ids=str)
-def emulated(request, new_sandbox):
-    binary, minor = request.param
+@contextmanager
+def emulation(new_sandbox, binary, minor):
     command = control_plane.command
 
     def emulating(program, folder):
@@ -34,7 +36,25 @@ def emulated(request, new_sandbox):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(control_plane, "command", emulating)
         with new_sandbox(binary) as sandbox:
-            yield sandbox, minor
+            yield sandbox
+
+
+@pytest.fixture(scope="module", params=[("1.34", 31), ("1.34", 33), ("1.37", 35), ("1.37", 36)], ids=str)
+def emulated(request, new_sandbox):
+    with emulation(new_sandbox, *request.param) as sandbox:
+        yield sandbox, request.param[1]
+
+
+def test_a_cluster_without_the_dra_api_counts_its_grants_and_passes_an_audit(new_sandbox, tmp_path):
+    text = policy_text(projects={"lab": {"gpus": {"1g.12gb": 1}}})
+    (tmp_path / "policy.yaml").write_text(text)
+    with emulation(new_sandbox, "1.34", 31) as sandbox:
+        assert sandbox.api.request("GET", "/apis/resource.k8s.io").status == 404
+        sandbox.deploy(text, managed_by="service")
+        sandbox.create_namespace("lab")
+        running(sandbox, gpu_pod("lab"))
+        assert "gpu-over-grant" in sandbox.api.create(gpu_pod("lab")).message
+        assert invoke("audit", "--strict", "--kubeconfig", sandbox.kubeconfig, folder=tmp_path).returncode == 0
 
 
 def test_check_predicts_what_that_version_stores(emulated):

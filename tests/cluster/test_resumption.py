@@ -236,19 +236,19 @@ def test_on_a_real_api_server_a_watch_resumes_and_lists_again_only_after_a_410(s
 
     async def scenario():
         async with relay(sandbox, tmp_path) as (relayed, switch), connect(relayed) as api:
-            requests, real_list, real_apply = [], api.list, Watch._apply
+            requests, real_pages, real_apply = [], api.pages, Watch._apply
 
-            async def noted_list(*arguments, **options):
-                listed = await real_list(*arguments, **options)
+            async def noted_pages(*arguments, **options):
+                async for page in real_pages(*arguments, **options):
+                    yield page
                 requests.append("list")
-                return listed
 
             def noted_apply(self, event):
                 if event.type == "ERROR":
                     requests.append(json.loads(bytes(event.object))["code"])
                 return real_apply(self, event)
 
-            monkeypatch.setattr(api, "list", noted_list)
+            monkeypatch.setattr(api, "pages", noted_pages)
             monkeypatch.setattr(Watch, "_apply", noted_apply)
             async with running(Watch(api, "configmaps", Labelled, namespace="default")) as maps:
 

@@ -40,8 +40,8 @@ def verdict(page, console, namespace, manifest):
 
 def test_the_overview_has_what_is_granted_used_and_present(page):
     expect(page.get_by_text("The cluster runs this policy.")).to_be_visible()
-    expect(page.get_by_role("region", name="GPUs")).to_contain_text("1g.12gb3 used4 granted14 present")
-    expect(page.get_by_role("region", name="Departments")).to_contain_text("1g.12gb3 used4 granted4 budget14 present")
+    expect(page.get_by_role("region", name="GPUs")).to_contain_text("1g.12gb3 used4 granted18 present")
+    expect(page.get_by_role("region", name="Departments")).to_contain_text("1g.12gb3 used4 granted4 budget18 present")
     expect(page.get_by_role("region", name="Audit")).to_contain_text("No drift")
 
 
@@ -224,8 +224,8 @@ def shared(sandbox, console, policy_path):
 
 def test_the_pages_have_what_is_used_borrowed_and_held_by_each_person(shared, page, policy):
     gpus, departments = region(page, "GPUs"), region(page, "Departments")
-    expect(gpus).to_contain_text("1g.12gb2 used2 + any granted14 present3 borrowed")
-    expect(departments).to_contain_text("slices6 used6 limit23 granted60 budget64 present")
+    expect(gpus).to_contain_text("1g.12gb2 used2 + any granted18 present3 borrowed")
+    expect(departments).to_contain_text("slices6 used6 limit23 granted60 budget99 present")
     expect(page.locator(".figures .warn")).to_have_count(0)
     expect(region(page, "Projects and namespaces")).to_contain_text("1g.12gb0/any (borrow 3/7)2g.24gb2/any")
     expect(region(page, "People").locator("tbody tr")).to_have_text(["adavisionslices4/4", f"{MARKUP}visionslices3/4"])

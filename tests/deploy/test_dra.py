@@ -13,7 +13,8 @@ TOOLS = {"pulumi": Pulumi, "tofu": Tofu, "kubectl": lambda sandbox, folder: Kube
 
 
 def policy(*profiles):
-    return policy_text(cluster={"dra": True}, projects={"lab": {"gpus": dict.fromkeys(profiles, 2)}})
+    lab = {"gpus": dict.fromkeys(profiles, 2), "limitRange": {"default": {"memory": "1Gi"}}}
+    return policy_text(cluster={"dra": True}, tiers={"batch": {"priority": 1}}, projects={"lab": lab})
 
 
 def ours(sandbox):
@@ -21,7 +22,7 @@ def ours(sandbox):
     return sorted(each["metadata"]["name"].removesuffix(".gpu.nvidia.com") for each in found)
 
 
-@pytest.mark.parametrize(("name", "kubernetes"), [("pulumi", "1.34"), ("tofu", "1.34"), ("kubectl", BUILT_VERSION)])
+@pytest.mark.parametrize(("name", "kubernetes"), [("pulumi", BUILT_VERSION), ("tofu", "1.34"), ("kubectl", "1.34")])
 def test_each_granted_profile_has_its_class_for_as_long_as_it_is_granted(new_sandbox, tmp_path, name, kubernetes):
     with new_sandbox(kubernetes) as sandbox:
         tool = TOOLS[name](sandbox, tmp_path)

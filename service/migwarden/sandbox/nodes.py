@@ -55,8 +55,9 @@ def add_fake_nodes(api: Client) -> None:
         api.create(manifest).check()
         # The API server taints a new node as not ready, and the controller that would lift that is off.
         api.patch(manifest, {"spec": {"taints": None}}).check()
-    for manifest in _dra_objects():
-        api.create(manifest).check()
+    if api.request("GET", f"/apis/{names.DRA_GROUP}/v1").ok:
+        for manifest in _dra_objects():
+            api.create(manifest).check()
 
 
 def _dra_objects() -> Iterator[Object]:
