@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime, time
 from random import Random
 
 import pytest
@@ -118,7 +118,7 @@ def register(cluster, objects, mark):
 
 
 def in_python(document, resolver, namespace, labels):
-    facts = facts_of(resolver, namespace, labels, [DEFAULTS], TODAY)
+    facts = facts_of(resolver, namespace, labels, [DEFAULTS], datetime.combine(TODAY, time(), UTC))
     facts = replace(facts, limit_ranges=facts.limit_ranges[-1:])
     defaulting.requests_from_limits(document)
     written = authorship.everything_in(as_pod(document))

@@ -149,7 +149,7 @@ def test_no_call_fails_no_forbidden_pod_gets_in_and_nothing_is_replaced(
             sandbox.wait_until(lambda: all(path.count("/") == 2 for path in paths(sandbox).values()), "secret paths")
         assert versions(sandbox) == {__version__}
         assert identities(sandbox) == before
-        assert len([live for live in scenario.ours(sandbox) if live["kind"] == "ConfigMap"]) == 3
+        assert len([live for live in scenario.ours(sandbox) if live["kind"] == "ConfigMap"]) == 4
         assert [event for event in sandbox.api.list("Event") if event["reason"] == "Repaired"] == []
         deployer.assert_no_changes()
 
