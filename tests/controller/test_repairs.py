@@ -116,7 +116,8 @@ def assert_repaired_or_reported(sandbox, live, edit):
 def test_each_edit_or_deletion_is_repaired_or_reported(cluster, seed):
     rng, done = random.Random(seed), 0
     cluster.wait_until(lambda: not findings(cluster), "a quiet audit")
-    for listed in scenario.ours(cluster):
+    # The ledger has tests of its own.
+    for listed in (own for own in scenario.ours(cluster) if own["metadata"]["name"] != names.LEDGER_CONFIG_MAP):
         live, kind = cluster.api.get(listed).check(), listed["kind"]
         edits = [*EDITS.get(kind, ()), *CONFIG_MAP_EDITS.get(live["metadata"]["name"], ())]
         edits += [] if kind in NEVER_DELETED else [None]
