@@ -75,7 +75,7 @@ def test_the_preview_says_which_limits_go(deployed, newer_engine):
 
 def test_observe_mode_says_so_when_it_cannot_count(deployed):
     role = deployed.api.read("ClusterRole", "migwarden")
-    without = [rule for rule in role["rules"] if rule["resources"] != ["pods"]]
+    without = [rule for rule in role["rules"] if "pods" not in rule["resources"]]
     deployed.api.patch(role, {"rules": without}).check()
     # A watch that is open outlasts the permission.
     deployed.restart_api_server()

@@ -51,6 +51,11 @@ class Gatherer:
         facts.is_counted = await self._ledger.catch_up()
         facts.tally = self._ledger.tally
 
+    async def add_observed_tally(self, facts: Facts) -> None:
+        """Nothing is reserved in observe mode, so only a watch that is open has every pod."""
+        await self.add_tally(facts)
+        facts.is_counted = facts.is_counted and self._ledger.pods.live
+
     async def add_claims(self, facts: Facts, pod: Pod, *, waits: bool) -> None:
         """A claim or a template may have been applied together with its pod."""
         claims, templates, namespace = self._ledger.claims, self._caches.claim_templates, facts.namespace

@@ -48,7 +48,7 @@ class Handlers:
             if not (review.gpus or review.update) and review.pod.metadata.owner_references:
                 await self._gather.add_queue(review)
             if review.gpus and review.effective.observe and not review.update:
-                await self._gather.add_tally(review.facts)
+                await self._gather.add_observed_tally(review.facts)
             mutation = verdict.mutation(review)
             if not review.update:
                 mutation.patch = switching.signed(review, mutation, self._policies)
@@ -56,7 +56,7 @@ class Handlers:
             mutation = verdict.Mutation(verdict.workload_patch(review, request.object, request.old_object))
         elif isinstance(review, ClaimReview) and await self._gather.complete_claim(review):
             if review.effective.observe and review.demand.counted and not review.old:
-                await self._gather.add_tally(review.facts)
+                await self._gather.add_observed_tally(review.facts)
             mutation = verdict.claim_mutation(review)
         else:
             return allow(request.uid)
