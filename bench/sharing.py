@@ -146,8 +146,10 @@ def many_pods(sizes: Sizes) -> Iterator[Row]:
 
         empty = peak_once_counted(0)
         # Only the replica's watch matters here, and all of these would make filling the cluster take an hour.
-        for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
-            sandbox.api.delete(sandbox.api.path(kind, names.SERVICE)).check()
+        kinds = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+        configurations = [sandbox.api.get(sandbox.api.path(kind, names.SERVICE)).check() for kind in kinds]
+        for configuration in configurations:
+            sandbox.api.delete(configuration).check()
         for program in ("kube-controller-manager", "kube-scheduler"):
             sandbox.processes.kill(program)
         time.sleep(2)
@@ -158,6 +160,10 @@ def many_pods(sizes: Sizes) -> Iterator[Row]:
         if refusals:
             raise Invalid(refusals[0])
         watched = peak_once_counted(with_gpus)
+        # Without them, a replica that starts would have no policy in force.
+        for configuration in configurations:
+            kept = {key: configuration["metadata"][key] for key in ("name", "labels", "annotations")}
+            sandbox.api.create(configuration | {"metadata": kept}).check()
         sandbox.kill_replica(replica)
         started = time.perf_counter()
         sandbox.wait_until(lambda: not any(map(is_ready, sandbox.service_pods())), "the replica to stop")
