@@ -10,9 +10,9 @@ from migwarden.audit.report import audit, impact
 from migwarden.cli import live
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.kube.meta import Labelled, LabelledMetadata
-from migwarden.kube.objects import Node, NodeStatus
 from migwarden.kube.pod import as_pod
 from migwarden.kube.quotas import LimitRange, Quota
+from migwarden.kube.scheduling import FullNode
 from migwarden.policy.lost_limits import without_a_cluster
 from migwarden.reports.usage import OtherQuota, usage
 from tests.builders import GPU, MEDIUM, SMALL, limit_range, pod, quota, resolver_of
@@ -34,7 +34,8 @@ def cluster(policy=POLICY, *objects, labels=None, slices=14):
     """Converged on the policy. The objects are in the namespace vision."""
     resolver = resolver_of(policy)
     snapshot = Snapshot(policy=resolver.digest, mutates=True, ready_replicas=1, classes=policy_classes(resolver))
-    snapshot.nodes = {"h100": Node(LabelledMetadata("h100"), NodeStatus({SMALL: str(slices), MEDIUM: "6"}))}
+    node = {"metadata": {"name": "h100"}, "status": {"allocatable": {SMALL: str(slices), MEDIUM: "6"}}}
+    snapshot.nodes = {"h100": msgspec.convert(node, FullNode)}
     for name, own in ({"vision": {}, "speech": {}, "lab": {"tier": "research"}} | (labels or {})).items():
         snapshot.namespaces[name] = Labelled(LabelledMetadata(name, labels=own))
         effective = resolver.namespace(name, own)

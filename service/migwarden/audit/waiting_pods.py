@@ -19,9 +19,9 @@ def for_what_no_node_offers(snapshot: Snapshot, resolver: Resolver) -> Iterator[
 
     waiting = Counter(
         (own.namespace, kind)
-        for pod, own in gpu_pods.of(snapshot, resolver)
+        for pod, own in gpu_pods.of(snapshot, resolver, only_waiting=True)
         for kind, _ in own.need.devices
-        if kind.is_mig and not own.node and not pod.metadata.deletion_timestamp and not offered(own.need.nodes)[kind]
+        if kind.is_mig and not pod.metadata.deletion_timestamp and not offered(own.need.nodes)[kind]
     )
     for (namespace, kind), count in sorted(waiting.items()):
         message = (

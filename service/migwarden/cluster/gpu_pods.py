@@ -18,7 +18,7 @@ from migwarden.plan.demand import GpuPod, Need
 from migwarden.policy.resolver import Resolver
 
 
-def of(snapshot: Snapshot, resolver: Resolver) -> Iterator[tuple[Pod, GpuPod]]:
+def of(snapshot: Snapshot, resolver: Resolver, *, only_waiting: bool = False) -> Iterator[tuple[Pod, GpuPod]]:
     """A claim that pods share counts with one of them."""
     reaches: dict[Any, frozenset[str]] = {}
 
@@ -33,7 +33,8 @@ def of(snapshot: Snapshot, resolver: Resolver) -> Iterator[tuple[Pod, GpuPod]]:
     for namespace, pods in sorted(snapshot.pods.items()):
         facts: Facts | None = None
         counted: set[str] = set()
-        for pod in sorted(pods, key=lambda pod: (not pod.spec.node_name, pod.metadata.name)):
+        chosen = (pod for pod in pods if not (only_waiting and pod.spec.node_name))
+        for pod in sorted(chosen, key=lambda pod: (not pod.spec.node_name, pod.metadata.name)):
             own = Counter[Kind](
                 {kind: n for kind, n in Holdings(pod, resolver.kind_of).total.items() if not kind.device_class}
             )

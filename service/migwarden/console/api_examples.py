@@ -26,6 +26,7 @@ _LOANED = {"received": True, "other": None, **_LOAN, "state": "coming"}
 _POLICY = {
     "version": 1,
     "tiers": {"research": _TIER},
+    "nodePools": {"h100": {"selector": {"pool": "h100"}, "cards": {"model": "H100-NVL", "nodes": 1, "perNode": 8}}},
     "departments": {"science": _DEPARTMENT},
     "projects": {"vision": _PROJECT},
     "loans": [{"to": "vision", **_LOAN}],
