@@ -24,7 +24,7 @@ from pulumi_migwarden.deploy import (
     unless_failed,
 )
 from pulumi_migwarden.preview import warn_of_lost_limits
-from pulumi_migwarden.resources import After, Awaited, Component, Resources
+from pulumi_migwarden.resources import After, Awaited, Component
 
 # A refused deploy shows this name and little else, so the name says what to do.
 CLAIM_ANNOTATION = "migwarden.io/one-governance-per-cluster--rename-it-with-an-alias"
@@ -103,7 +103,8 @@ class Governance(Component):
         # Not after the quotas, so that none of those can keep the webhooks from coming back after the emergency stop.
         webhooks = self._create(configurations, is_loaded.apply(lambda named: [*named, self.admission_service]))
         self.project_quotas = ProjectQuotas(name, stages[Stage.PROJECTS][len(classes) :], is_loaded, holding, child)
-        is_enforced = self._finish(deploy, last, [*webhooks, self.priority_tiers, self.project_quotas])
+        written = pulumi.Output.all(self.priority_tiers._once_written(), self.project_quotas._once_written())
+        is_enforced = self._finish(deploy, last, written.apply(lambda _: webhooks))
 
         results = {
             key: _after(is_enforced, value) for key, value in (outputs(resolver) | self._planned(resolver)).items()
@@ -156,7 +157,7 @@ class Governance(Component):
         named = self._patch("policy", annotations, [began], data=data, binaryData=policy["binaryData"])
         return unless_failed(deploy, named, named.metadata.annotations)
 
-    def _finish(self, deploy: pulumi.Output[Deploy], last: Object, after: Resources) -> Awaited:
+    def _finish(self, deploy: pulumi.Output[Deploy], last: Object, after: After) -> Awaited:
         """Ready once the replicas enforce the policy."""
         # Under a fixed name, it takes one step to update.
         last["metadata"]["name"] = names.DEPLOY_CONFIG_MAP

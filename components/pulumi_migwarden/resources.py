@@ -46,6 +46,13 @@ class Component(pulumi.ComponentResource):
         created: R = make(names[0], opts=opts, **{_argument(field): value for field, value in manifest.items()})
         return created
 
+    def _once_written(self) -> pulumi.Output[Any]:
+        """Resolves once its objects are ready, and makes nothing depend on them in the state.
+
+        Pulumi 3.122 to 3.131 damage a state in which something depends on an object whose replacement was cut short.
+        """
+        return pulumi.Output.all(*(resource.urn.future() for _, resource in self._objects))
+
     def _all(self, kind: type[R]) -> dict[str, R]:
         """By name, or by namespace for a LimitRange or ResourceQuota."""
         return {key: resource for key, resource in self._objects if isinstance(resource, kind)}

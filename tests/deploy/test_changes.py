@@ -68,6 +68,34 @@ def test_deploys_in_any_order_with_interruptions(tool):
     assert sandbox.service_pids() == replicas
 
 
+@pytest.mark.parametrize("tool", ["pulumi"], indirect=True)
+def test_a_deploy_that_ends_between_deleting_a_class_and_creating_it_leaves_a_state_that_works(tool):
+    api, group = tool.sandbox.api, f"{names.ADMISSION_GROUP}/v1"
+    tool.start_from(FIRST)
+    creation = {"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["priorityclasses"]}
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [creation]},
+            "validations": [{"expression": "false", "message": "no classes today"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": "block", "validationActions": ["Deny"]},
+    }
+    block = [{"apiVersion": group, "kind": kind, "metadata": {"name": "block"}, "spec": specs[kind]} for kind in specs]
+    probe = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "probe"}, "value": 1}
+    for each in block:
+        api.create(each).check()
+    try:
+        tool.sandbox.wait_until(lambda: not api.create(probe, dry_run=True).ok, "the block")
+        with pytest.raises(UserError, match="no classes today"):
+            tool.apply(SECOND, **tool.QUICKLY)
+    finally:
+        for each in block:
+            api.delete(each).check()
+    tool.sandbox.wait_until(lambda: api.create(probe, dry_run=True).ok, "the block to end")
+    tool.apply(FIRST)
+    assert_in_force(tool.sandbox, FIRST)
+
+
 def test_a_policy_that_the_image_cannot_load_fails_the_deploy_with_the_reason(tool, tmp_path):
     sandbox = tool.sandbox
     shutil.copytree(scenario.ROOT / "service", tmp_path / "service", ignore=shutil.ignore_patterns("__pycache__"))
