@@ -309,7 +309,10 @@ def allocated(cluster):
 
 @pytest.mark.parametrize("seed", SEEDS[: max(1, len(SEEDS) // 3)])
 def test_the_devices_that_the_scheduler_allocates_never_exceed_a_cap(cluster, seed):
-    rng, seen, done = Random(seed), Counter(), threading.Event()
+    rng, seen, ever, done = Random(seed), Counter(), set(), threading.Event()
+
+    def allocated_claims():
+        return {each["metadata"]["uid"] for each in cluster.api.list("ResourceClaim") if "allocation" in each["status"]}
 
     def random_request():
         profile, other = rng.choice([*A100, "1g.5gb", "1g.12gb"]), rng.choice(list(A100))
@@ -350,12 +353,19 @@ def test_the_devices_that_the_scheduler_allocates_never_exceed_a_cap(cluster, se
     with ThreadPoolExecutor(9) as pool:
         watching = pool.submit(watch)
         try:
+            # Chance alone may never fill the caps, since what waits or runs elsewhere takes up places too.
+            for home, profiles in (("random-a", ["3g.20gb", *["1g.5gb"] * 3]), ("random-b", ["2g.10gb", "1g.5gb"])):
+                for profile in profiles:
+                    made(cluster, pod_using(made(cluster, template(home, request(profile)))))
+            cluster.wait_until(lambda: watching.done() or 9 in seen, "the caps to be reached")
+            first = allocated_claims()
             for number in range(60):
-                if number >= 8 and max(seen) >= 7:
+                if number >= 12 and len(ever - first) >= 3:
                     break
                 looks = seen.total()
                 list(pool.map(create, [random_work() for _ in range(8)]))
                 cluster.wait_until(lambda: watching.done() or seen.total() > looks + 10, "some looks")  # noqa: B023
+                ever |= allocated_claims()
                 for kind in ("Pod", "ResourceClaim"):
                     for each in cluster.api.list(kind):
                         if each["metadata"]["namespace"].startswith("random") and rng.random() < 0.3:
@@ -363,7 +373,7 @@ def test_the_devices_that_the_scheduler_allocates_never_exceed_a_cap(cluster, se
         finally:
             done.set()
     watching.result()
-    assert max(seen) >= 7, "the caps were never in reach"
+    assert len(ever - first) >= 3, "hardly a random claim got a device"
 
 
 def test_while_the_service_is_down_no_gpu_claim_gets_in_and_other_claims_do(cluster):
