@@ -10,6 +10,11 @@ def is_glob(text: str) -> bool:
     return "*" in text or "?" in text
 
 
+def prefix(glob: str) -> str:
+    """The text before its first wildcard."""
+    return re.split(r"[*?]", glob, maxsplit=1)[0]
+
+
 @lru_cache(maxsize=1024)
 def matcher(globs: tuple[str, ...]) -> re.Pattern[str]:
     """Matches any of the globs. Unlike `regex`, it never backtracks far in Python."""

@@ -27,6 +27,7 @@ NEWEST_KUBERNETES = 37
 ADMISSION_GROUP = "admissionregistration.k8s.io"
 DRA_GROUP = "resource.k8s.io"
 
+NAME_LABEL = "kubernetes.io/metadata.name"
 OWNER_LABEL = "app.kubernetes.io/part-of"
 STAGE_LABEL = "migwarden.io/stage"
 # A deploy's id, on the ConfigMap that it writes last and waits for.

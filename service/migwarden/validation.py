@@ -1,83 +1,74 @@
 """Load a policy and check all of it. Whatever deploys or evaluates a policy starts here."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from migwarden.policy.checks import amounts, blanks, budgets, conflicts, loans, references, shape, sharing
+from migwarden.policy import sources
+from migwarden.policy.checks import amounts, blanks, budgets, conflicts, loans, references, shape, sharing, teams
 from migwarden.policy.model import Policy
 from migwarden.policy.resolver import Resolver
-from migwarden.problems import KeyPath, PolicyError, Problem, dotted
+from migwarden.policy.sources import File, Folder, Sources
+from migwarden.policy_files import Disk, policy_file
+from migwarden.problems import KeyPath, PolicyError, Problem
 from migwarden.render import sizes
-from migwarden.yamlio.reading import MAX_BYTES, Document, UnreadableError, read_documents
 
 
 @dataclass(frozen=True)
 class Loaded:
     resolver: Resolver
     warnings: list[Problem]
+    sources: Sources
 
     @property
     def policy(self) -> Policy:
+        """With the projects and loans of its included files, in place of `include`."""
         return self.resolver.policy
 
 
 def load_policy(path: Path | str) -> Loaded:
-    """Read a policy file. Raises PolicyError with every problem, each with its file and line."""
-    return parse_policy(policy_bytes(path), str(path))
+    """Read a policy file, and those that it includes. Raises PolicyError with every problem, and its file and line."""
+    return read_policy(policy_file(path), Disk(path))
 
 
-def policy_bytes(path: Path | str) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PolicyError([Problem(f"cannot read the policy: {error.strerror}", file=str(path))]) from None
+def read_policy(file: File, folder: Folder | None) -> Loaded:
+    return _checked(sources.read(file, folder))
 
 
 def parse_policy(content: bytes, file: str = "policy") -> Loaded:
-    try:
-        documents = read_documents(content)
-    except UnreadableError as error:
-        raise PolicyError([replace(error.problem, file=file)]) from None
-    if not documents:
-        raise PolicyError([Problem("the policy is empty; it starts with `version: 1`", file=file, line=1)])
-    if len(documents) > 1:
-        second = Problem("a policy is one document, and this is a second", file=file, line=documents[1].line)
-        raise PolicyError([second])
-    return _checked(documents[0].value, documents[0], file)
+    return read_policy(File(file, content), None)
 
 
 def check_policy(policy: Policy | dict[str, Any]) -> Loaded:
     """Check a policy that was built in Python, as a model or as plain data."""
-    return _checked(policy.as_written() if isinstance(policy, Policy) else policy, None, None)
+    return _checked(Sources(policy.as_written() if isinstance(policy, Policy) else policy))
 
 
-def _checked(data: Any, document: Document | None, file: str | None) -> Loaded:
+def _checked(read: Sources) -> Loaded:
+    data = read.data
     policy, problems = shape.build(data)
     if policy is None:
-        raise PolicyError(_located(problems, document, file))
+        raise PolicyError(read.located(problems))
     resolver = Resolver(policy)
     broken = {path for problem in problems for path in _with_and_without_scope(problem.path)}
-    if document:
+    if read.document:
         problems += [problem for problem in blanks.problems(data, resolver) if problem.path not in broken]
         broken |= {path for problem in problems for path in _with_and_without_scope(problem.path)}
     now = datetime.now(UTC)
     found = [*references.problems(resolver, now.date()), *sharing.problems(resolver)]
     found += (*conflicts.problems(resolver), *budgets.problems(resolver, now))
     # Without one that is malformed, the later loans have other numbers, and a lender may lack what it would bring.
-    if not any(problem.path[:1] == ("loans",) for problem in problems):
-        found += loans.problems(resolver, now)
+    with_loans = not any(problem.path[:1] == ("loans",) for problem in problems)
+    found += loans.problems(resolver, now) if with_loans else ()
+    found += teams.problems(read, resolver, with_loans=with_loans)
     problems += [problem for problem in found if not _follows_from(problem, broken)]
-    problems += amounts.problems(data, policy)
-    problems += document.duplicates if document else []
+    problems += (*amounts.problems(data, policy), *read.problems)
     if not _has_error(problems):
         problems += sizes.problems(resolver)
     if _has_error(problems):
-        raise PolicyError(_located(problems, document, file))
-    return Loaded(resolver, _located(problems, document, file))
+        raise PolicyError(read.located(problems))
+    return Loaded(resolver, read.located(problems), read)
 
 
 def _has_error(problems: list[Problem]) -> bool:
@@ -92,16 +83,3 @@ def _with_and_without_scope(path: KeyPath) -> tuple[KeyPath, ...]:
 
 def _follows_from(problem: Problem, broken: set[KeyPath]) -> bool:
     return any(problem.absent[:depth] in broken for depth in range(1, len(problem.absent) + 1))
-
-
-def _located(problems: Iterable[Problem], document: Document | None, file: str | None) -> list[Problem]:
-    located = []
-    for problem in dict.fromkeys(problems):
-        message, line = problem.message, problem.line
-        if problem.other:
-            other_line = f", line {document.line_of(problem.other)}" if document else ""
-            message += f" (see {dotted(problem.other)}{other_line})"
-        if document and line is None:
-            line = document.line_of(problem.path)
-        located.append(replace(problem, message=message, file=file, line=line))
-    return sorted(located, key=lambda problem: problem.line or 0)

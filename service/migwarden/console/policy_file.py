@@ -15,8 +15,9 @@ from typing import Any
 
 from migwarden.errors import UserError
 from migwarden.policy.resolver import Resolver
+from migwarden.policy_files import policy_file
 from migwarden.problems import PolicyError, Problem
-from migwarden.validation import parse_policy, policy_bytes
+from migwarden.validation import parse_policy
 
 
 class StaleError(UserError):
@@ -117,7 +118,7 @@ class PolicyFile:
 
     def _content(self) -> bytes:
         try:
-            return policy_bytes(self.path)
+            return policy_file(self.path).content
         except PolicyError as error:
             raise BrokenFileError(error.problems) from None
 

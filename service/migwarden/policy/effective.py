@@ -8,7 +8,7 @@ from typing import Any
 from migwarden import names
 from migwarden.gpus import amounts, device_classes, kinds
 from migwarden.kube import dra, quantity
-from migwarden.policy.inheritance import FieldPath, Settings
+from migwarden.policy.inheritance import FieldPath, Settings, under
 from migwarden.policy.loans import LoanSide
 from migwarden.policy.workloads import TypePolicy, WorkloadRule
 
@@ -89,6 +89,12 @@ class Effective:
             if ("limitRange", source, resource) in self.settings:
                 return self.scope_of("limitRange", source, resource)
         return "LimitRange"
+
+    @property
+    def namespace_labels(self) -> dict[str, str]:
+        """Only a project's namespace gets them."""
+        labels = under(self.settings, "namespaceLabels") if self.project else {}
+        return {key: setting.value for (key,), setting in labels.items()}
 
     @property
     def rules(self) -> list[WorkloadRule]:

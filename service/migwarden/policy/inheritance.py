@@ -10,7 +10,7 @@ FieldPath = tuple[str, ...]
 
 # The other keys describe a scope itself, as a tier's priority does.
 _INHERITED_KEYS = {"gpuClass", *(field.alias for field in QuotaScope.model_fields.values())}
-_MERGED_KEYS = {"limitRange", "quota", "workloads"}
+_MERGED_KEYS = {"limitRange", "quota", "workloads", "namespaceLabels"}
 
 
 class Setting(NamedTuple):

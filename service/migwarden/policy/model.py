@@ -25,6 +25,7 @@ Amount = dict[values.AmountKey, values.Count]
 # `projects:` with nothing after it is an empty section.
 _Section = BeforeValidator(lambda value: {} if value is None else value)
 _ListSection = BeforeValidator(lambda value: [] if value is None else value)
+Version = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value in ("1", "1.0") else value)]
 
 
 class Model(BaseModel):
@@ -163,6 +164,8 @@ class Scope(Model):
     """With observe, what would be changed or refused is only warned about. A wider scope's locks still hold."""
     contact: values.Text | None = None
     """Whom to ask, shown in denials."""
+    namespace_labels: dict[values.LabelKey, values.LabelValue | None] | None = None
+    """Labels that the service keeps on projects' namespaces. Merges with wider scopes by label."""
 
 
 class Cluster(Scope):
@@ -203,6 +206,12 @@ class Department(QuotaScope):
     """
     gpu_limit: Amount | None = None
     """What its projects may hold at one time. What it omits, and what is borrowed, is not capped."""
+    include: values.FileGlobs | None = None
+    """Files with further projects of this department, such as teams/science/*.yaml, from the policy's folder."""
+    tiers: list[str] | None = None
+    """The tiers that the projects in its included files may have."""
+    namespaces: list[values.NamespaceGlob] | None = None
+    """Names or globs of the namespaces that its included files may make projects of."""
     gpu_class: None = None
     """null gives GPU pods their tier's class."""
 
@@ -274,7 +283,7 @@ class Loan(Model):
 class Policy(Model):
     """A migwarden policy."""
 
-    version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value in ("1", "1.0") else value)]
+    version: Version
     cluster: Annotated[Cluster, _Section] = Cluster()
     tiers: Annotated[dict[str, Tier], _Section] = {}
     departments: Annotated[dict[str, Annotated[Department, _Section]], _Section] = {}
@@ -282,6 +291,8 @@ class Policy(Model):
     node_pools: Annotated[dict[str, NodePool], _Section] = {}
     exceptions: Annotated[list[RuleException], _ListSection] = []
     loans: Annotated[list[Loan], Field(max_length=1000), _ListSection] = []
+    prices: Annotated[dict[values.AmountKey, values.Price], _Section] = {}
+    """For `migwarden report`: the price of an hour of each kind of GPU, and of `slices` for the other MIG profiles."""
 
     def as_written(self) -> dict[str, Any]:
         """The policy as plain data, with only the keys that its author set."""
@@ -296,3 +307,8 @@ class Policy(Model):
         Two releases may make different objects of one policy. With one digest, each would undo the other's writes.
         """
         return hashlib.sha256(__version__.encode() + self.canonical_json()).hexdigest()[:16]
+
+
+TEAM_FILE_KEYS = ("projects", "loans")
+# What a project in an included file may set. Its `department` can only repeat the one that includes it.
+TEAM_PROJECT_KEYS = ("tier", "gpus", "perUser", "contact", "workloads", "nodePools", "department")

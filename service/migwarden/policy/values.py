@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, WithJsonSchema
@@ -18,6 +19,7 @@ _DURATION = re.compile(r"(?:(\d{1,5})d)?(?:(\d{1,6})h)?(?:(\d{1,7})m)?(?:(\d{1,9
 _MOMENT = re.compile(
     r"\d{4}-\d\d-\d\d(?:[Tt ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?P<zone>[Zz]|[+-]\d\d:\d\d)?)?", re.ASCII
 )
+_PRICE = re.compile(r"\d{1,12}(?:\.\d{0,12})?|\.\d{1,12}", re.ASCII)
 _DAY = len("2030-01-31")
 _LAST_MOMENT = datetime.max.replace(tzinfo=UTC)
 # Kubernetes takes no larger activeDeadlineSeconds.
@@ -174,6 +176,24 @@ def quota_key(key: str) -> str:
     return key
 
 
+def _file_glob(glob: str) -> str:
+    parts = glob.split("/")
+    if glob.startswith(("/", "~")) or ".." in parts:
+        raise ValueError(f'"{glob[:80]}" leaves the policy\'s folder; write a path within it, such as teams/*.yaml')
+    if "\\" in glob or not glob.isprintable():
+        raise ValueError("write the path with / between its folders, and no invisible characters")
+    if "**" in glob:
+        raise ValueError("** is not supported; list a glob for each depth, such as [teams/*.yaml, teams/*/*.yaml]")
+    return glob
+
+
+def _price(value: Any) -> str:
+    """As text, so that no cent is lost to a float."""
+    if isinstance(value, bool) or not _PRICE.fullmatch(text := str(value).strip()):
+        raise ValueError("expected a price such as 2 or 0.35, with a dot and no currency")
+    return f"{Decimal(text).normalize():f}"
+
+
 def _scalar_as_text(value: Any) -> Any:
     """Python programs write label values as numbers and flags, as YAML files do."""
     return str(value).lower() if isinstance(value, int) else value
@@ -212,3 +232,10 @@ BudgetKey = Annotated[str, AfterValidator(_budget_key)]
 Profile = Annotated[Text, AfterValidator(_profile)]
 LimitResource = Annotated[str, AfterValidator(_limit_resource)]
 QuotaKey = Annotated[str, AfterValidator(quota_key)]
+Price = Annotated[str, BeforeValidator(_price), WithJsonSchema({"type": ["string", "number"]})]
+FileGlobs = Annotated[
+    list[Annotated[Text, AfterValidator(_file_glob)]],
+    Field(min_length=1, max_length=100),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]

@@ -21,7 +21,6 @@ API = f"{names.ADMISSION_GROUP}/v1"
 WORKLOADS_WEBHOOK = "workloads.migwarden.io"
 PROJECTS_WEBHOOK_PREFIX = "projects-"
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
 # Without it, AKS adds to every namespaceSelector.
 _AKS_OPT_OUT = {"admissions.enforcer/disabled": "true"}
 _POD_UPDATES = ["pods", "pods/resize", "pods/ephemeralcontainers"]
@@ -100,7 +99,7 @@ def as_rendered(webhook: Object) -> Object:
 
 
 def governed(resolver: Resolver) -> list[Object]:
-    return [_expression(_NAME_LABEL, "NotIn", resolver.excluded_names)]
+    return [_expression(names.NAME_LABEL, "NotIn", resolver.excluded_names)]
 
 
 def match_conditions(resolver: Resolver, needed: str | None) -> list[Object]:
@@ -133,7 +132,7 @@ def _validating(resolver: Resolver) -> Iterator[Object]:
             for name in projects
             if unlabelled or resolver.project(name).observe or resolver.project(name).tier == scope.tier
         ]
-        selector = [_expression(_NAME_LABEL, "NotIn", [*resolver.excluded_names, *spared])]
+        selector = [_expression(names.NAME_LABEL, "NotIn", [*resolver.excluded_names, *spared])]
         if not unlabelled:
             selector.append(_expression(policy.cluster.tier_label, "In", [scope.tier or ""]))
         elif others := policy.tiers.keys() - {default_tier}:
@@ -142,7 +141,7 @@ def _validating(resolver: Resolver) -> Iterator[Object]:
         yield _failing_closed(resolver, name, selector, _sparing_system_software(scope, terms, resolver))
 
     for number, shared in enumerate(_sharing([(terms, projects) for terms, projects in groups.items() if terms])):
-        selector = [_expression(_NAME_LABEL, "In", [name for _, projects in shared for name in projects])]
+        selector = [_expression(names.NAME_LABEL, "In", [name for _, projects in shared for name in projects])]
         common = frozenset.intersection(*(terms for terms, _ in shared))
         own = [(cel.is_among("request.namespace", projects), terms - common) for terms, projects in shared]
         yield _failing_closed(resolver, f"{PROJECTS_WEBHOOK_PREFIX}{number}", selector, [("", common), *own])

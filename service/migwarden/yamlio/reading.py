@@ -80,10 +80,10 @@ def text_or_null(plain: str) -> str | None:
     return None if plain in _NULLS else plain
 
 
-def read_documents(content: bytes) -> list[Document]:
-    """Every document that is not empty. Raises UnreadableError."""
+def read_documents(content: bytes, reader: "Reader | None" = None) -> list[Document]:
+    """Every document that is not empty. Files that share a `reader` share its limit. Raises UnreadableError."""
     refuse_larger(content, MAX_BYTES)
-    return Reader(MAX_BYTES).read(json_as_yaml(content) if _JSON_START.match(content) else content)
+    return (reader or Reader(MAX_BYTES)).read(json_as_yaml(content) if _JSON_START.match(content) else content)
 
 
 def refuse_larger(content: bytes, max_bytes: int) -> None:

@@ -19,12 +19,13 @@ _ALWAYS = {
     "tier": "name a tier, or write null for none",
     "defaultTier": "name a tier, or write null for none",
     "department": "name a department, or write null for none",
+    "include": "name its files, or write null for none",
 }
 _VALUE = "give it a value, or write null for no such limit"
 _INHERITED = "write {} to keep what wider scopes set, or null to lift that"
 _CLASSES = "write {} or null to drop the counts that wider scopes set, or remove it to keep them"
 # How deep single values stand below these keys.
-_DEPTHS = {"quota": 2, "limitRange": 3, "workloads": 5}
+_DEPTHS = {"quota": 2, "limitRange": 3, "workloads": 5, "namespaceLabels": 2}
 
 
 def problems(written: Any, resolver: Resolver) -> Iterator[Problem]:

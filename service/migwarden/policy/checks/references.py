@@ -32,6 +32,8 @@ def problems(resolver: Resolver, today: date) -> Iterator[Problem]:
             yield from _grants(where, resources, resolver)
     for index, loan in enumerate(policy.loans):
         yield from _grants(("loans", index, "gpus"), list(loan.gpus), resolver)
+    yield from _grants(("prices",), list(policy.prices), resolver)
+    yield from _namespace_labels(resolver)
     yield from options.problems(list(resolver.written_scopes()), resolver)
     for index, exception in enumerate(policy.exceptions):
         if exception.until < today:
@@ -53,6 +55,10 @@ def _parents(policy: Policy) -> Iterator[Problem]:
     for name, project in policy.projects.items():
         references.append((("projects", name, "tier"), "tier", project.tier))
         references.append((("projects", name, "department"), "department", project.department))
+    for name, department in policy.departments.items():
+        references += (
+            (("departments", name, "tiers", at), "tier", tier) for at, tier in enumerate(department.tiers or ())
+        )
     known = {"tier": Known("tier", policy.tiers), "department": Known("department", policy.departments)}
     for path, what, parent in references:
         if parent is not None and parent not in getattr(policy, f"{what}s"):
@@ -74,6 +80,16 @@ def _excluded(resolver: Resolver) -> Iterator[Problem]:
             yield Problem(
                 "that namespace is excluded, so no rule holds there", ("exceptions", index, "namespace"), "warning"
             )
+
+
+def _namespace_labels(resolver: Resolver) -> Iterator[Problem]:
+    reserved = {
+        names.NAME_LABEL: "Kubernetes sets this label itself",
+        resolver.policy.cluster.tier_label: "this label names a tier; a project gets its tier from `tier`",
+    }
+    for path, scope in resolver.written_scopes():
+        for key in sorted(reserved.keys() & (scope.namespace_labels or {})):
+            yield Problem(reserved[key], (*path, "namespaceLabels", key))
 
 
 def _gpu_classes(resolver: Resolver) -> Iterator[Problem]:

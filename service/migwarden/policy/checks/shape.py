@@ -1,6 +1,7 @@
 """Turn plain data into the model, and say in plain words what does not fit it."""
 
 import types
+from collections.abc import Iterable
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -37,14 +38,21 @@ def build(data: Any) -> tuple[model.Policy | None, list[Problem]]:
         try:
             return model.Policy.model_validate(data, by_name=False), problems
         except ValidationError as failure:
-            errors = failure.errors(include_url=False)
-        problems = problems or [Problem(_explain(error), _path(error)) for error in errors]
-        data = _without(data, [_path(error) for error in errors])
+            found = explained(failure)
+        problems = problems or found
+        data = _without(data, [problem.path for problem in found])
     return None, problems or [Problem("a policy is a mapping that starts with `version: 1`")]
 
 
-def _path(error: ErrorDetails) -> KeyPath:
-    return tuple(step for step in error["loc"] if step != "[key]")
+def explained(failure: ValidationError, place: KeyPath = ()) -> list[Problem]:
+    """`place` is where the value that failed stands in a policy."""
+    errors = [(error, (*place, *error["loc"])) for error in failure.errors(include_url=False)]
+    return [Problem(_explain(error, path), tuple(step for step in path if step != "[key]")) for error, path in errors]
+
+
+def keys_of(section: str = "") -> Iterable[str]:
+    """Of a policy, or of an entry in one of its sections."""
+    return _keys(_model_at((section, "") if section else ()))
 
 
 def _without(data: Any, paths: list[KeyPath]) -> Any:
@@ -67,8 +75,8 @@ def _without(data: Any, paths: list[KeyPath]) -> Any:
     return list(kept.values()) if isinstance(data, list) else kept
 
 
-def _explain(error: ErrorDetails) -> str:
-    kind, value, path = error["type"], error["input"], error["loc"]
+def _explain(error: ErrorDetails, path: KeyPath) -> str:
+    kind, value = error["type"], error["input"]
     if kind == "extra_forbidden":
         return _unknown_key(str(path[-1]), _model_at(path[:-1]))
     if kind == "missing":
