@@ -1,7 +1,10 @@
 """For the tests of caps: GPU pods, and requests in a person's name."""
 
+import yaml
+
 from migwarden.sandbox.base import is_ready
 from tests.builders import SMALL, pod
+from tests.workloads import plain
 
 
 def gpu_pod(namespace, resource=SMALL, count=1, *, borrows=False, **fields):
@@ -51,3 +54,32 @@ def running(sandbox, document):
         lambda: is_ready(sandbox.api.get(document).check()), f"{document['metadata']['name']} to run", 90
     )
     return sandbox.api.get(document).check()
+
+
+def editor_of(sandbox, namespace, folder, *, person=None, role="edit"):
+    """A kubeconfig whose token has only that role, in that one namespace. It may act as `person`, who has the same."""
+    group, name = "rbac.authorization.k8s.io", f"{role}-{person or 'account'}"
+    account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
+    sandbox.api.apply(plain("v1", "ServiceAccount", name, namespace)).check()
+
+    def bind(kind, to, subject):
+        reference = {"apiGroup": group, "kind": "ClusterRole", "name": to}
+        home = namespace if kind == "RoleBinding" else None
+        sandbox.api.apply(
+            plain(f"{group}/v1", kind, f"{name}-{namespace}", home, roleRef=reference, subjects=[subject])
+        ).check()
+
+    bind("RoleBinding", role, {"apiGroup": group, "kind": "User", "name": person} if person else account)
+    if person:
+        rule = {"apiGroups": [""], "resources": ["users"], "verbs": ["impersonate"], "resourceNames": [person]}
+        sandbox.api.apply(plain(f"{group}/v1", "ClusterRole", name, rules=[rule])).check()
+        bind("ClusterRoleBinding", name, account)
+    config = yaml.safe_load(sandbox.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": sandbox.api.token(name, namespace)} | ({"as": person} if person else {})
+    config["contexts"][0]["context"]["namespace"] = namespace
+    path = folder / f"{name}-{namespace}.kubeconfig"
+    path.write_text(yaml.safe_dump(config))
+    sandbox.wait_until(
+        lambda: not sandbox.kubectl("--kubeconfig", str(path), "get", "pods", check=False).returncode, "RBAC"
+    )
+    return path

@@ -3,6 +3,7 @@
 NAMESPACE = "migwarden-system"
 # The Deployment, Service, ServiceAccount, roles, PriorityClass and both webhook configurations.
 SERVICE = "migwarden"
+SERVICE_HOST = f"{SERVICE}.{NAMESPACE}.svc"
 # Under this name, the API server records what the service writes.
 FIELD_MANAGER = "migwarden-service"
 TLS_SECRET = "migwarden-tls"
@@ -11,6 +12,7 @@ POLICY_CONFIG_MAP = "migwarden-policy"
 DEPLOY_CONFIG_MAP = "migwarden-deploy"
 # The ConfigMap in which the replicas reserve GPUs for pods that they have admitted.
 LEDGER_CONFIG_MAP = "migwarden-ledger"
+DASHBOARD_CONFIG_MAP = "migwarden-dashboard"
 POD_NAME_VARIABLE = "MIGWARDEN_POD"
 # A namespace's ResourceQuota. Its LimitRange has the same name.
 PROJECT_QUOTA = "migwarden-project"
@@ -32,6 +34,8 @@ OWNER_LABEL = "app.kubernetes.io/part-of"
 STAGE_LABEL = "migwarden.io/stage"
 # A deploy's id, on the ConfigMap that it writes last and waits for.
 DEPLOY_LABEL = "migwarden.io/deploy"
+# On the ConfigMap whose dry run asks the service about a namespace.
+QUESTION_LABEL = "migwarden.io/question"
 WORKLOAD_TYPE_LABEL = "migwarden.io/workload-type"
 CUSTOM_LIMIT_RANGE_LABEL = "resource-governance/custom-limitrange"
 CUSTOM_QUOTA_LABEL = "resource-governance/custom-quota"
@@ -59,6 +63,8 @@ NODE_POOLS_ANNOTATION = "migwarden.io/node-pools"
 PERSON_ANNOTATION = "migwarden.io/person"
 # Of that annotation, no more is read. Where `perUser` is not set, anybody can write it.
 LONGEST_PERSON = 256
+# On a project's namespace: the keys of the labels that the policy gave it, with commas between them.
+LABELS_ANNOTATION = "migwarden.io/labels"
 # What a ResourceClaim counts as, in JSON.
 COUNTED_ANNOTATION = "migwarden.io/counted-as"
 # On the validating webhook configuration. Once it is there, a missing ledger has been lost.
@@ -74,8 +80,12 @@ BORROWED_CLASS = "gpu-borrowed"
 # Below pods without a class, and below the -10 at which the Cluster Autoscaler stops adding nodes for a pod.
 BORROWED_PRIORITY = -100
 BORROWER_GRACE_SECONDS = 30
-# The reason of the Event on a borrower that the controller deletes.
+# The reason of the Event on a borrower that had to give its GPUs back.
 BORROWER_EVICTED = "BorrowerEvicted"
+
+# The metrics by project. The first is in every scrape of them, so its samples show which times have data.
+PROJECTS_METRIC = "migwarden_projects"
+PROJECT_METRIC_PREFIX = "migwarden_project"
 
 ALWAYS_EXCLUDED = ("kube-system", "kube-public", "kube-node-lease", "gpu-operator", "nvidia-gpu-operator", NAMESPACE)
 

@@ -27,10 +27,14 @@ def _content(path: Path | str) -> bytes:
         return file.read(min(os.fstat(file.fileno()).st_size or MAX_BYTES, MAX_BYTES) + 1)
 
 
+def followed(policy: Path) -> Path:
+    """What a link to a policy includes is found beside the policy itself."""
+    return policy.resolve() if policy.is_symlink() else policy
+
+
 class Disk:
     def __init__(self, policy: Path | str) -> None:
-        policy = Path(policy)
-        self.folder = (policy.resolve() if policy.is_symlink() else policy).parent
+        self.folder = followed(Path(policy)).parent
 
     def matching(self, glob: str) -> Iterator[File]:
         inside = os.path.join(os.path.realpath(self.folder), "")  # noqa: PTH118 - pathlib drops the last separator.

@@ -168,8 +168,10 @@ def define_monitoring_kinds(sandbox):
     text = {"type": "string"}
     texts = {"type": "object", "additionalProperties": text}
     rule = record(alert=text, expr=text, labels=texts, annotations=texts, **{"for": text})
+    tls = record(ca=record(secret=record(name=text, key=text)), serverName=text)
+    endpoint = record(port=text, scheme=text, interval=text, bearerTokenFile=text, tlsConfig=tls)
     specs = {
-        "ServiceMonitor": record(selector=record(matchLabels=texts), endpoints=many(record(port=text))),
+        "ServiceMonitor": record(selector=record(matchLabels=texts), endpoints=many(endpoint)),
         "PrometheusRule": record(groups=many(record(name=text, rules=many(rule)))),
     }
     for kind, spec in specs.items():

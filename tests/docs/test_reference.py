@@ -5,6 +5,7 @@ import re
 from migwarden.admission.rules import RULES
 from migwarden.audit.findings import TITLES
 from migwarden.policy.model import Cluster, Department, Policy, Project, Tier
+from migwarden.reports.why import reasons
 from tests.docs.pages import ROOT, prose
 
 
@@ -25,3 +26,7 @@ def test_every_denial_code_is_listed():
 
 def test_every_finding_of_audit_is_listed():
     assert TITLES.keys() - in_tables("docs/commands.md") == set()
+
+
+def test_every_cause_of_why_is_listed():
+    assert reasons.TITLES.keys() - in_tables("docs/researchers.md") == set()

@@ -29,6 +29,12 @@ OTHER_WEBHOOK = "other-webhook"
 SERVICE_DOWN = "service-down"
 UNRECOGNISED = "kubernetes-refused"
 
+
+def is_kubernetes(code: str) -> bool:
+    """Whether a refusal with this code came from the API server, and not from a rule of ours."""
+    return code.startswith("kubernetes-") or code in (OTHER_WEBHOOK, SERVICE_DOWN)
+
+
 # An Event's message can be longer, if it was written by hand.
 _LONGEST = 8192
 _OUR_LINE = re.compile(r"^([a-z]+(?:-[a-z]+)*): (.*)$", re.MULTILINE)

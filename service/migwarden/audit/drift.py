@@ -80,6 +80,10 @@ def _of_class(target: DeviceClass | None, rendered: DeviceClass) -> dict[str, st
 
 def _of_namespace(code: str, snapshot: Snapshot, namespace: str, effective: Effective | None) -> Iterator[Finding]:
     enforces = effective and not effective.observe
+    if effective and enforces and namespace in snapshot.namespaces:
+        due, present = effective.namespace_labels, snapshot.labels(namespace)
+        has = {key: present[key] for key in due if key in present}
+        yield from _difference(code, ("Namespace", "", namespace), has, due)
     limit_ranges, quotas = policy_objects(effective, snapshot.labels(namespace)) if effective and enforces else ([], [])
     sorts: tuple[tuple[str, list[Any], list[Any]], ...] = (
         ("LimitRange", snapshot.limit_ranges.get(namespace, []), limit_ranges),

@@ -41,8 +41,9 @@ def of_installation(installation: Installation, resolver: Resolver) -> Iterator[
         message = f"You may not read the service's own {', '.join(unseen)}, so their drift was not checked."
         yield Finding("unseen", message, subjects=("service",))
     for target in wanted:
-        if target["kind"] in installation.objects:
-            yield from _of_object(installation.objects[target["kind"]], target)
+        if (kind := target["kind"]) in installation.objects:
+            by_name = installation.config_maps.get(target["metadata"]["name"])
+            yield from _of_object(by_name if kind == "ConfigMap" else installation.objects[kind], target)
 
 
 def _options(deploy: Deploy) -> ServiceOptions | None:

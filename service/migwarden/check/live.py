@@ -49,9 +49,13 @@ async def check(api: Api, sources: Sources, resolver: Resolver, namespace: str =
 
 
 async def read_surroundings(api: Api, sources: Sources, namespace: str) -> Surroundings:
-    objects = (await asyncio.to_thread(manifests.read, sources)).manifests
-    named = {_home(manifest, namespace) for manifest in objects}
-    return await surroundings.read(api, sorted(filter(_is_a_namespace, named)))
+    return await surroundings.read(api, await asyncio.to_thread(namespaces_in, sources, namespace))
+
+
+def namespaces_in(sources: Sources, default: str) -> list[str]:
+    """Those that the objects are in. `default` stands for the one of objects that name none."""
+    named = {_home(manifest, default) for manifest in manifests.read(sources).manifests}
+    return sorted(name for name in named if not name or _is_a_namespace(name))
 
 
 def predicted(sources: Sources, resolver: Resolver, namespace: str, around: Surroundings) -> Report:

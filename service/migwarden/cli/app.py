@@ -9,6 +9,7 @@ from migwarden.cli import (
     audit,
     check,
     console,
+    diff,
     explain,
     image,
     init,
@@ -16,9 +17,11 @@ from migwarden.cli import (
     plan,
     policy,
     render,
+    report,
     sandbox,
     serve,
     usage,
+    why,
 )
 from migwarden.errors import UserError
 
@@ -33,10 +36,13 @@ app = typer.Typer(
 app.command()(init.init)
 app.command()(policy.schema)
 app.command()(policy.validate)
+app.command()(diff.diff)
 app.command()(explain.explain)
 app.command()(check.check)
+app.command()(why.why)
 app.command()(audit.audit)
 app.command()(usage.usage)
+app.command()(report.report)
 app.command()(plan.plan)
 app.command()(console.console)
 app.command()(render.render)
@@ -65,8 +71,8 @@ def _root(
 ) -> None:
     """Govern a shared GPU cluster from one policy file.
 
-    The exit status is 0 if all is well, 1 if check denies, audit finds something or a plan does not fit, and 2 if the
-    input is invalid or the cluster cannot be reached.
+    The exit status is 0 if all is well, 1 if the command has found something, such as a denial or a change, and 2 if
+    the input is invalid or the cluster cannot be reached.
     """
     # As in kubectl, these options can also be written before the command.
     shared = {"policy": policy, "kubeconfig": kubeconfig, "context": context, "namespace": namespace, "output": output}

@@ -1,12 +1,15 @@
 """Read the cluster for a command."""
 
 import asyncio
+from collections.abc import Collection
 from http import HTTPStatus
 from itertools import count
 from pathlib import Path
 
-from migwarden.cli import terminal
+from migwarden.cli import options, terminal
+from migwarden.cluster import questions
 from migwarden.cluster.api import ClusterError, connect, path
+from migwarden.cluster.questions import Answer
 from migwarden.cluster.snapshot import READS, Snapshot, take
 from migwarden.errors import UserError, printable
 from migwarden.kube.meta import Labelled
@@ -48,3 +51,19 @@ def labels(name: str, kubeconfig: Path | None, context: str | None) -> dict[str,
     if found is None:
         raise NoLabelsError("The cluster has no such namespace.")
     return found.metadata.labels
+
+
+def answers(kubeconfig: Path | None, context: str | None, namespaces: Collection[str]) -> dict[str, Answer]:
+    """For a command that has no policy file. The empty name stands for the namespace of the context."""
+
+    async def ask() -> dict[str, Answer]:
+        async with connect(kubeconfig, context) as api:
+            named = sorted({name or api.credentials.namespace for name in namespaces})
+            for name in named:
+                check_namespace(name)
+            return {name: await questions.ask(api, name) for name in named}
+
+    try:
+        return asyncio.run(ask())
+    except UserError as error:
+        raise UserError(f"{options.NO_POLICY}\nThe cluster could not stand in for it. {error}") from None

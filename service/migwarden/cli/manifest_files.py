@@ -11,14 +11,17 @@ from migwarden.problems import Problem
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def read(given: list[Path], policy: Path) -> tuple[list[tuple[str, bytes]], list[Problem]]:
-    """The name and the content of each file, and why the others cannot be read."""
+def read(given: list[Path], of_the_policy: set[str]) -> tuple[list[tuple[str, bytes]], list[Problem]]:
+    """The name and the content of each file, and why the others cannot be read.
+
+    `of_the_policy` are the real paths of files that are no manifests, although a pre-commit hook passes them too.
+    """
     files, sources = [], []
     problems: list[Problem] = []
     for path in given:
         if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where it may not look.
-            files.append(path)
-        elif found := [file for file in _walk(path, problems) if os.path.realpath(file) != os.path.realpath(policy)]:
+            files += [] if os.path.realpath(path) in of_the_policy else [path]
+        elif found := [file for file in _walk(path, problems) if os.path.realpath(file) not in of_the_policy]:
             files += found
         else:
             problems.append(Problem(f"this folder has no manifest ({', '.join(_SUFFIXES)}).", file=str(path)))

@@ -14,11 +14,18 @@ if TYPE_CHECKING:
     from migwarden.validation import Loaded
 
 DEFAULT_POLICIES = (Path("policy.yaml"), Path("infra/policy.yaml"))
+NO_POLICY = "There is no policy.yaml or infra/policy.yaml here. Pass --policy FILE, or run `migwarden init`."
 
 
 class Output(StrEnum):
     TABLE = "table"
     JSON = "json"
+
+
+class CheckOutput(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    GITHUB = "github"
 
 
 def projects(context: typer.Context, incomplete: str) -> list[str]:
@@ -65,7 +72,20 @@ Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="
 Namespace = Annotated[str | None, _namespace("The namespace.")]
 OnlyNamespace = Annotated[str | None, _namespace("Read only this namespace instead of all.")]
 DefaultNamespace = Annotated[str | None, _namespace("The namespace for objects that have none, instead of `default`.")]
-Format = Annotated[Output, typer.Option("--output", "-o", help="The output format.")]
+OUTPUT = typer.Option("--output", "-o", help="The output format.")
+Format = Annotated[Output, OUTPUT]
+
+
+def labels(written: list[str] | None) -> dict[str, str]:
+    """From the values of --label."""
+    for each in written or ():
+        if each.find("=") < 1:
+            raise UserError(printable(f'--label takes KEY=VALUE, not "{each}".'))
+    return dict(each.split("=", 1) for each in written or ())
+
+
+def has_policy(given: Path | None) -> bool:
+    return given is not None or any(path.exists() for path in DEFAULT_POLICIES)
 
 
 def policy_path(given: Path | None) -> Path:
@@ -74,7 +94,7 @@ def policy_path(given: Path | None) -> Path:
     for candidate in DEFAULT_POLICIES:
         if candidate.exists():
             return candidate
-    raise UserError("There is no policy.yaml or infra/policy.yaml here. Pass --policy FILE, or run `migwarden init`.")
+    raise UserError(NO_POLICY)
 
 
 def load(given: Path | None, *, warn: bool = False) -> "Loaded":

@@ -83,8 +83,7 @@ def demo(policy: options.Policy = None, kind: KindOption = False, kubernetes: Ku
     from migwarden.programs import say
     from migwarden.sandbox.choice import choose_sandbox
 
-    has_policy = policy or any(path.exists() for path in options.DEFAULT_POLICIES)
-    own = options.load(policy, warn=True).resolver if has_policy else None
+    own = options.load(policy, warn=True).resolver if options.has_policy(policy) else None
     with tempfile.TemporaryDirectory(prefix="migwarden-demo-") as scratch:
         sandbox = choose_sandbox(Path(scratch), kind=kind, kubernetes=kubernetes)
         from migwarden.sandbox.demo import SHARING_POLICY, plan_for, take_a_slice_back, try_three_pods

@@ -22,7 +22,7 @@ def of_explanation(explanation: Explanation) -> None:
         title += f", department {explanation.department}" if explanation.department else ""
     say(title, "bold")
     settings: list[tuple[Cell, ...]] = [
-        (key, _spelled(value), setting.scope + (" (locked)" if setting.locked else ""))
+        (key, spelled(value), setting.scope + (" (locked)" if setting.locked else ""))
         for setting in explanation.values
         for key, value in _leaves(setting.key, setting.value)
     ]
@@ -30,13 +30,13 @@ def of_explanation(explanation: Explanation) -> None:
     exceptions: list[tuple[Cell, ...]] = []
     for lifted in explanation.exceptions:
         until = f"{lifted.until}{' (over)' if lifted.expired else ''}"
-        exceptions.append((lifted.rule, _spelled(lifted.match_labels or "all"), until, lifted.reason))
+        exceptions.append((lifted.rule, spelled(lifted.match_labels or "all"), until, lifted.reason))
     _section(("Exception", "Pods", "Until", "Reason"), exceptions)
     loans: list[tuple[Cell, ...]] = []
     for loan in explanation.loans:
         other = f"from {loan.other or 'the budget'}" if loan.received else f"to {loan.other}"
         days = (loan.start or "at once", loan.until + {"ended": " (over)", "running": " (running)"}.get(loan.state, ""))
-        loans.append((other, _spelled(loan.gpus), *days, loan.reason))
+        loans.append((other, spelled(loan.gpus), *days, loan.reason))
     _section(("Loan", "GPUs", "Start", "Until", "Reason"), loans)
     for note in explanation.notes:
         say()
@@ -118,12 +118,12 @@ def _count(number: int | None, bound: int | None = None) -> Cell:
     return text(f"{number} (over)", "bold red") if bound is not None and number > bound else number
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
     """The value as it would be written in a policy."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_spelled(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {spelled(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_spelled, value))}]"
+        return f"[{', '.join(map(spelled, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

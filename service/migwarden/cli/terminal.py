@@ -46,6 +46,14 @@ def line(drawn: Text) -> None:
     _console().print(drawn)
 
 
+def each_line(many: Iterable[Text]) -> None:
+    """Thousands of lines that need no layout."""
+    if sys.stdout.isatty():
+        _console().print(lines(many), soft_wrap=True)
+    else:
+        print("\n".join(own.plain for own in many))
+
+
 def note(words: str) -> None:
     say(words, "yellow", stderr=True)
 

@@ -12,14 +12,22 @@ def usage(
 ) -> None:
     """Show how many GPUs are granted, used and present.
 
-    The figures are given by profile, by project and by department.
+    The figures are given by profile, by project and by department. Without a policy file, they are those of your
+    own namespace.
     """
     from migwarden.cli import live, tables, terminal
+    from migwarden.cluster.questions import resolver_of
     from migwarden.reports import usage as report
 
-    resolver = options.load(policy).resolver
+    answer = None
+    if options.has_policy(policy):
+        resolver = options.load(policy).resolver
+    else:
+        [(namespace, answer)] = live.answers(kubeconfig, context, [namespace or ""]).items()
+        resolver = resolver_of([answer])
     snapshot = live.snapshot(kubeconfig, context, namespace, namespace in resolver.policy.projects)
     counted = report.usage(snapshot, resolver)
+    counted = report.with_nodes_of(answer, counted) if answer else counted
     if output is options.Output.JSON:
         terminal.as_json(counted)
     else:

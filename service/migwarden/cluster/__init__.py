@@ -1,1 +1,1 @@
-"""The only code that talks to Kubernetes: requests, watches and the caches that they fill."""
+"""The only code that talks to Kubernetes or Prometheus: requests, watches and the caches that they fill."""

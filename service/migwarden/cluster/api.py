@@ -1,7 +1,6 @@
 """Requests to the API server, in raw JSON: the official client's models are slow and large."""
 
 import asyncio
-import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -16,14 +15,17 @@ import msgspec
 
 from migwarden import __version__, names
 from migwarden.cluster import credentials
+from migwarden.cluster.failures import cause_of
 from migwarden.errors import UserError, printable
 
 T = TypeVar("T")
 Query = Mapping[str, str]
 
 _GROUPS = {
-    **dict.fromkeys(("deployments", "replicasets"), "apps"),
-    "jobs": "batch",
+    **dict.fromkeys(("daemonsets", "deployments", "replicasets", "statefulsets"), "apps"),
+    **dict.fromkeys(("cronjobs", "jobs"), "batch"),
+    "tokenreviews": "authentication.k8s.io",
+    "subjectaccessreviews": "authorization.k8s.io",
     "clusterpolicies": "nvidia.com",
     "runtimeclasses": "node.k8s.io",
     "priorityclasses": "scheduling.k8s.io",
@@ -47,12 +49,14 @@ _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 class ClusterError(UserError):
     """The API server said no. `status` is 0 if it could not be reached.
 
-    `retry_after` is the wait that it asked for, and `said` is its own message.
+    `retry_after` is the wait that it asked for, `said` is its own message, and `causes` are its details by reason.
     """
 
-    def __init__(self, status: int, message: str, retry_after: int | None = None, said: str = "") -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: int | None = None, said: str = "", causes: Query | None = None
+    ) -> None:
         super().__init__(printable(message))
-        self.status, self.retry_after, self.said = status, retry_after, said
+        self.status, self.retry_after, self.said, self.causes = status, retry_after, said, causes or {}
 
     @property
     def is_race(self) -> bool:
@@ -74,8 +78,14 @@ class _Page(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
 class _Details(msgspec.Struct, rename="camel"):
     retry_after_seconds: int | None = None
+    causes: list[_Cause] = []
 
 
 class Status(msgspec.Struct):
@@ -263,9 +273,7 @@ class Api:
                         yield response
                         return
                     if response.status != HTTPStatus.UNAUTHORIZED or not may_retry:
-                        said = _message(await response.read())
-                        reason = f"The cluster answered {response.status}" + (f": {said}" if said else ".")
-                        raise ClusterError(response.status, reason, _retry_after(response), said)
+                        raise _refusal(response, await response.read())
                 await self._renew(used)
         except (aiohttp.ClientError, OSError) as error:
             raise self.unreachable(error) from None
@@ -274,7 +282,7 @@ class Api:
         used = self.credentials
         route = f" through the proxy {used.proxy.url}" if used.proxy else ""
         kind = _SilenceError if isinstance(error, TimeoutError) else ClusterError
-        return kind(0, f"Cannot reach the cluster at {used.configuration.host}{route}: {_cause(error)}")
+        return kind(0, f"Cannot reach the cluster at {used.configuration.host}{route}: {cause_of(error)}")
 
     def _foreign(self, answer: str) -> ClusterError:
         host = self.credentials.configuration.host
@@ -306,37 +314,14 @@ def _retry_after(response: aiohttp.ClientResponse) -> int | None:
     return int(seconds) if may_pass and seconds.isdecimal() else None
 
 
-def _message(body: bytes) -> str:
+def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ClusterError:
     try:
-        return msgspec.json.decode(body, type=Status).message
+        status = msgspec.json.decode(body, type=Status)
     except (msgspec.DecodeError, UnicodeError):
-        return ""
-
-
-def _cause(error: Exception) -> str:
-    """aiohttp's own messages print the Python objects that it was given."""
-    match error:
-        case TimeoutError():
-            return "it did not answer in time"
-        case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
-            return f"its certificate is not trusted: {cause}"
-        case aiohttp.ClientSSLError(os_error=cause):
-            return f"TLS failed: {getattr(cause, 'reason', cause)}"
-        case aiohttp.ClientConnectorDNSError():
-            return f"the name {error.host} was not found"
-        case aiohttp.ClientHttpProxyError():
-            return f"{error.status} {error.message}"
-        case aiohttp.TooManyRedirects():
-            return "it redirects without end, as a sign-in page may"
-        case aiohttp.ClientResponseError():
-            return "its answer is not HTTP"
-        case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError():
-            return "it closed the connection before it had answered"
-        case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
-            return "that is no http or https address"
-        case OSError(errno=int(number)) if number > 0:
-            return os.strerror(number)
-    return "the connection failed"
+        status = Status()
+    reason = f"The cluster answered {response.status}" + (f": {status.message}" if status.message else ".")
+    causes = {cause.reason: cause.message for cause in status.details.causes} if status.details else {}
+    return ClusterError(response.status, reason, _retry_after(response), status.message, causes)
 
 
 async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

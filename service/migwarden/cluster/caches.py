@@ -10,9 +10,10 @@ from migwarden.cluster.watch import SILENCE_SECONDS, Watch
 from migwarden.gpus import devices
 from migwarden.kube.deploys import ConfigMap, DescribedClass, ReplicaPod, WholeWebhooks
 from migwarden.kube.dra import ClaimTemplate, DeviceClass, ResourceSlice
-from migwarden.kube.meta import Labelled
+from migwarden.kube.meta import Labelled, Namespace
 from migwarden.kube.objects import Secret, Specified
 from migwarden.kube.quotas import LimitRange, Quota
+from migwarden.kube.scheduling import TaintedNode
 
 # Past this age a replica is not ready: one silent connection and one fresh list should have fitted in.
 STALE_SECONDS = SILENCE_SECONDS + 20
@@ -28,13 +29,23 @@ class _Slices(Watch[devices.Published]):
         return devices.published(item)
 
 
+class _Nodes(Watch[TaintedNode]):
+    def __init__(self, api: Api) -> None:
+        super().__init__(api, "nodes", TaintedNode)
+
+    def _kept(self, item: TaintedNode) -> TaintedNode:
+        # Only an extended resource can be a GPU.
+        item.status.allocatable = {name: count for name, count in item.status.allocatable.items() if "/" in name}
+        return item
+
+
 class Caches:
     def __init__(self, api: Api) -> None:
-        self.namespaces = Watch(api, "namespaces", Labelled)
+        self.namespaces = Watch(api, "namespaces", Namespace)
         self.quotas = Watch(api, "resourcequotas", Quota)
         self.limit_ranges = Watch(api, "limitranges", LimitRange)
         self.classes = Watch(api, "priorityclasses", DescribedClass)
-        self.nodes = Watch(api, "nodes", Labelled)
+        self.nodes = _Nodes(api)
         self.cluster_role = Watch(api, "clusterroles", Labelled, only=names.SERVICE)
         self.config_maps = Watch(api, "configmaps", ConfigMap, namespace=names.NAMESPACE, fields=_BUT_THE_LEDGER)
         self.pods = Watch(api, "pods", ReplicaPod, namespace=names.NAMESPACE)

@@ -7,12 +7,9 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
-
 from migwarden.cluster.api import Admitted, Api, ClusterError
-from migwarden.kube import naming
+from migwarden.cluster.discovery import Discovery
 
-_API_VERSION = re.compile(rf"(?:{naming.DNS_NAME}/)?[a-z][a-z0-9-]*")
 _IMMUTABLE = re.compile(
     r"immutable|updates to \S+ spec|updates may not|may not change|cannot change|may not be changed"
 )
@@ -46,43 +43,23 @@ class DryRun:
     is_namespaced: bool = True
 
 
-class _Resource(msgspec.Struct):
-    name: str
-    kind: str
-    namespaced: bool
-
-
-class _Resources(msgspec.Struct):
-    resources: list[_Resource]
-
-
 class DryRuns:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._served: dict[str, list[_Resource]] = {}
-        self._discovering = asyncio.Lock()
+        self._discovery = Discovery(api)
         self._sending = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def of(self, body: dict[str, Any], namespace: str) -> DryRun:
         """`namespace` has to be a valid name. Raises ClusterError if the cluster does not answer."""
-        api_version = str(body.get("apiVersion"))
-        root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
         async with self._sending:
             try:
-                resource = await self._resource(root, body.get("kind")) if _API_VERSION.fullmatch(api_version) else None
+                resource = await self._discovery.resource(str(body.get("apiVersion")), body.get("kind"))
             except ClusterError as error:
                 return DryRun(_answer_in(error))
             if resource is None:
                 return DryRun(NoSuchKind())
-            collection = "/".join((root, *(("namespaces", namespace) if resource.namespaced else ()), resource.name))
+            collection = resource.collection(namespace)
             return replace(await self._sent(_as_new(body), collection), is_namespaced=resource.namespaced)
-
-    async def _resource(self, root: str, kind: object) -> _Resource | None:
-        async with self._discovering:
-            if root not in self._served:
-                found = await self._api.get(root, _Resources)
-                self._served[root] = found.resources if found else []
-        return next((each for each in self._served[root] if each.kind == kind and "/" not in each.name), None)
 
     async def _sent(self, body: dict[str, Any], collection: str) -> DryRun:
         metadata = body.get("metadata")

@@ -20,6 +20,7 @@ _READS = Counter("migwarden_live_reads", "Reads from the API server that a revie
 # Well inside a webhook's timeout.
 _TIMEOUT_SECONDS = 2
 _MOST_JOBS_REMEMBERED = 4096
+_WITHOUT_A_NODE = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}
 
 
 class Lookup(Generic[T]):
@@ -62,6 +63,11 @@ class Lookups:
             namespace, _, name = place.partition("/")
             return await api.get(path("pods", name, namespace), Pod)
 
+        async def read_waiting(namespace: str) -> list[Pod]:
+            async for page, _ in api.pages(path("pods", namespace=namespace), _WITHOUT_A_NODE):
+                return [api.decoded(item, Pod) for item in page]
+            return []
+
         async def read_job(place: str) -> Labelled | None:
             namespace, _, name = place.partition("/")
             return await api.get(path("jobs", name, namespace), Labelled)
@@ -70,6 +76,8 @@ class Lookups:
         self.namespace = Lookup("namespaces", read_namespace, Allowance(per_second=10, burst=20))
         self.quotas = Lookup("resourcequotas", read_quotas, Allowance(per_second=1, burst=10))
         self.pod = Lookup("pods", read_pod, Allowance(per_second=50, burst=200))
+        # One page of them.
+        self.waiting_pods = Lookup("pods", read_waiting, Allowance(per_second=5, burst=50))
         self._job = Lookup("jobs", read_job, Allowance(per_second=50, burst=200))
         self._queued: dict[str, bool] = {}
 

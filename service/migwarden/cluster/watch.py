@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from http import HTTPStatus
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -32,6 +32,8 @@ class _HasMetadata(Protocol):
 
 
 T = TypeVar("T", bound=_HasMetadata)
+_Item = TypeVar("_Item")
+_AT_A_TIME = 100
 
 
 class _Event(msgspec.Struct):
@@ -242,3 +244,11 @@ async def until(condition: Callable[[], object], seconds: float) -> bool:
         await asyncio.sleep(pause)
         pause = min(pause * 2, 0.05)
     return True
+
+
+async def gently(items: Iterable[_Item]) -> AsyncIterator[_Item]:
+    """Reviews go first in a long loop. It takes a copy, since a cache may change meanwhile."""
+    for number, item in enumerate(list(items), 1):
+        yield item
+        if not number % _AT_A_TIME:
+            await asyncio.sleep(0)

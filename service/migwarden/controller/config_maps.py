@@ -42,7 +42,12 @@ class ConfigMaps:
 
     async def delete_old_policies(self) -> None:
         """To be called once the newest deploy's policy is in force."""
-        kept = (names.POLICY_CONFIG_MAP, names.DEPLOY_CONFIG_MAP, stored_policy.copy_name(self._policies.digest))
+        kept = (
+            names.POLICY_CONFIG_MAP,
+            names.DEPLOY_CONFIG_MAP,
+            names.DASHBOARD_CONFIG_MAP,
+            stored_policy.copy_name(self._policies.digest),
+        )
         for metadata in self._ours():
             if metadata.name not in kept and names.DEPLOY_LABEL not in metadata.labels:
                 await self._delete(metadata.name, metadata.uid)

@@ -10,12 +10,12 @@ from migwarden.cluster.caches import Caches
 from migwarden.controller.classes import Classes
 from migwarden.controller.device_classes import DeviceClasses
 from migwarden.controller.gate import Gate
-from migwarden.controller.namespaces import NamespaceObjects
+from migwarden.controller.namespaces import LABELS, NamespaceObjects
 from migwarden.controller.progress import Progress, Standing
 from migwarden.controller.queue import Urgency, WorkQueue
 from migwarden.kube.deploys import DescribedClass
 from migwarden.kube.dra import DeviceClass
-from migwarden.kube.meta import Labelled
+from migwarden.kube.meta import Namespace
 from migwarden.kube.quotas import LimitRange, Quota
 from migwarden.policy.resolver import Resolver
 
@@ -82,11 +82,12 @@ class Controller:
             self._queue.add(name, Urgency.REPAIR)
         self._swept_under, self._allowed = under, allowed
 
-    def _namespace_changed(self, old: Labelled | None, new: Labelled | None) -> None:
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if old and new is None:
             self._remember(old.metadata.name, {"Namespace"})
             self._queue.add(old.metadata.name, Urgency.REPAIR)
         elif new and (old is None or _essentials(old) != _essentials(new)):
+            self._remember(new.metadata.name, {LABELS} if old and old.given_labels else set())
             self._queue.add(new.metadata.name, Urgency.NAMESPACE)
 
     def _object_changed(self, kind: str, old: LimitRange | Quota | None, new: LimitRange | Quota | None) -> None:
@@ -143,5 +144,5 @@ class Controller:
         return Standing.DONE if name != _CLASSES and failures >= _MOST_AWAITED_FAILURES else Standing.UNSEEN
 
 
-def _essentials(namespace: Labelled) -> object:
+def _essentials(namespace: Namespace) -> object:
     return namespace.metadata.labels, namespace.metadata.uid, namespace.metadata.deletion_timestamp

@@ -1,5 +1,6 @@
-"""Bring one namespace, its LimitRange and its ResourceQuota in line with the policy."""
+"""Bring one namespace, its labels, its LimitRange and its ResourceQuota in line with the policy."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 from itertools import product
 from typing import Any
@@ -20,6 +21,22 @@ from migwarden.render.namespace_objects import namespace_objects
 from migwarden.render.objects import Object
 
 _TYPES: dict[str, type[LimitRange | Quota]] = {"LimitRange": LimitRange, "ResourceQuota": Quota}
+# Among the kinds that somebody touched, it stands for the namespace's own labels.
+LABELS = "labels"
+
+
+def _labelling(labels: Mapping[str, str | None]) -> Object:
+    """Metadata for a merge patch, in which None removes. The record tells later which labels are ours to remove."""
+    given = ",".join(sorted(key for key, value in labels.items() if value is not None))
+    return {"labels": labels, "annotations": {names.LABELS_ANNOTATION: given or None}}
+
+
+def _namespace(name: str, labels: dict[str, str]) -> Object:
+    return {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": name, **(_labelling(labels) if labels else {})},
+    }
 
 
 class NamespaceObjects:
@@ -32,7 +49,26 @@ class NamespaceObjects:
         namespace = self._caches.namespaces.get(name) or await self._create_namespace(goal, name, touched)
         if namespace is None or namespace.metadata.deletion_timestamp:
             return Standing.DONE
-        labels = namespace.metadata.labels
+        standing = await self._keep_objects(goal, name, namespace.metadata.labels, touched)
+        # Last, so that a label which somebody's admission policy refuses keeps no quota away.
+        if name in goal.policy.projects and not goal.project(name).observe and self._gate.goal is goal:
+            await self._keep_labels(name, goal.project(name).namespace_labels, LABELS in touched)
+        return standing
+
+    async def _keep_labels(self, name: str, due: dict[str, str], were_edited: bool) -> None:
+        watch = self._caches.namespaces
+        live = watch.get(name)
+        if live is None or (live.matches(due) and live.given_labels == due.keys()):
+            return
+        metadata = _labelling(dict.fromkeys(live.given_labels) | due)
+        metadata["resourceVersion"] = live.metadata.resource_version
+        WRITES.labels("Namespace", "patch").inc()
+        await self._api.send("PATCH", path("namespaces", name), {"metadata": metadata}, "application/merge-patch+json")
+        if were_edited and self._gate.is_in_force:
+            await report_repair(self._api, _namespace(name, due), live.metadata.uid)
+        await until(lambda: watch.get(name) is not live, 1)
+
+    async def _keep_objects(self, goal: Resolver, name: str, labels: dict[str, str], touched: set[str]) -> Standing:
         wanted = {target["kind"]: target for target in namespace_objects(goal.namespace(name, labels), name, labels)}
         for kind, target in wanted.items():
             live = self._live(target)
@@ -56,7 +92,7 @@ class NamespaceObjects:
         """No stack owns a tenant's namespace, so that none can delete it."""
         if name not in goal.policy.projects or goal.project(name).observe:
             return None
-        target = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+        target = _namespace(name, goal.project(name).namespace_labels)
         WRITES.labels("Namespace", "create").inc()
         await self._api.create(path("namespaces"), target)
         telemetry.log("info", "created a project's namespace", namespace=name)

@@ -21,7 +21,7 @@ from migwarden.kube.live_pods import LivePod
 from migwarden.kube.scheduling import TaintedNode
 from migwarden.ledger.book import Reclaim
 from migwarden.ledger.ledger import Ledger
-from migwarden.ledger.watches import GpuPod
+from migwarden.ledger.watches import Borrower, GpuPod
 
 _EVICTIONS = Metric("migwarden_borrowers_evicted", "Borrowers that the controller deleted.")
 _LOOK_SECONDS = 0.5
@@ -35,12 +35,18 @@ class Reclaiming:
         self._api, self._caches, self._gate, self._ledger = api, caches, gate, ledger
         # Read at most once in a round.
         self._rooms: dict[str, Room | None] = {}
+        # By the scheduler, whose own Event does not say that they had borrowed.
+        self._preempted: list[Borrower] = []
 
     async def run(self) -> None:
+        self._ledger.pods.listeners.append(self._pod_changed)
         looked_at: object = None
         due = 0.0
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
+            while self._preempted:
+                if self._has_borrowed(preempted := self._preempted.pop()) and self._gate.is_open:
+                    await self._record_eviction(preempted)
             count, book = self._ledger.count, self._ledger.store.book
             # A pod cannot be brought back, so none is deleted on a stale view, or after the emergency stop.
             is_sure = self._ledger.is_sure and self._ledger.pods.live and self._gate.is_open
@@ -71,7 +77,7 @@ class Reclaiming:
         effective = namespace and resolver and resolver.namespace(pod.holder.namespace, namespace.metadata.labels)
         return bool(effective and effective.borrow is not None and not effective.observe)
 
-    async def _hurry(self, borrowers: dict[str, GpuPod]) -> None:
+    async def _hurry(self, borrowers: dict[str, Borrower]) -> None:
         """A borrower that deletes itself can name any grace period, and no eviction would shorten that."""
         for pod in borrowers.values():
             if (pod.grace_seconds or 0) > names.BORROWER_GRACE_SECONDS:
@@ -85,7 +91,7 @@ class Reclaiming:
         holders = (pod.holder, *self._claims(pod.holder.namespace, pod.claims))
         return {resource for holder in holders for resource, _ in holder.counts}
 
-    async def _round(self, borrowers: dict[str, GpuPod], reclaims: dict[str, Reclaim]) -> None:
+    async def _round(self, borrowers: dict[str, Borrower], reclaims: dict[str, Reclaim]) -> None:
         held = {kind for pod in borrowers.values() if pod.node for kind in self._kinds(pod)}
         stuck = {
             uid: pod for uid, pod in self._ledger.count.stuck.items() if held & self._kinds(pod) or uid in reclaims
@@ -108,7 +114,7 @@ class Reclaiming:
         self,
         owner: LivePod,
         counted: GpuPod,
-        borrowers: dict[str, GpuPod],
+        borrowers: dict[str, Borrower],
         taken: dict[str, Reclaim],
         owners: dict[str, LivePod],
     ) -> Reclaim | None:
@@ -134,19 +140,27 @@ class Reclaiming:
         rivals = tuple(uid for uid, pod in of_its_kind.items() if not pod.node)[:_MOST_RIVALS]
         return Reclaim(best, tuple(sorted(kinds)), tuple(victim.uid for victim in choices[best]), rivals)
 
-    async def _carry_out(self, owner: LivePod, reclaim: Reclaim, borrowers: dict[str, GpuPod]) -> None:
+    async def _carry_out(self, owner: LivePod, reclaim: Reclaim, borrowers: dict[str, Borrower]) -> None:
         leaving = [uid for uid in reclaim.victims if uid in borrowers]
         is_overtaken = any(uid in borrowers and borrowers[uid].node == reclaim.node for uid in reclaim.rivals)
         if not leaving and is_overtaken and (room := await self._room(reclaim.node)):
             leaving = [victim.uid for victim in room.victims(owner, reclaim.rivals) or ()]
         for pod in (borrowers[uid] for uid in leaving if uid in borrowers):
             if pod.grace_seconds is None and await self._delete(pod, None):
-                metadata = pod.metadata
                 _EVICTIONS.inc()
-                telemetry.log("info", "evicted a borrower", namespace=metadata.namespace, pod=metadata.name)
-                about = {"kind": "Pod", "name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
-                message = f"It had borrowed a GPU on node {pod.node}, which a pod with a grant now needs."
-                await events.record(self._api, about, names.BORROWER_EVICTED, message)
+                telemetry.log("info", "evicted a borrower", namespace=pod.metadata.namespace, pod=pod.metadata.name)
+                await self._record_eviction(pod)
+
+    async def _record_eviction(self, pod: Borrower) -> None:
+        """The Event names the pod's owner, since it outlives the pod."""
+        metadata = pod.metadata
+        about = {"kind": "Pod", "name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
+        message = f"It had borrowed a GPU on node {pod.node}, which a pod with a grant now needs."
+        await events.record(self._api, about, names.BORROWER_EVICTED, message, pod.owner, once=True)
+
+    def _pod_changed(self, old: GpuPod | None, new: GpuPod | None) -> None:
+        if isinstance(new, Borrower) and new.is_preempted and not (isinstance(old, Borrower) and old.is_preempted):
+            self._preempted.append(new)
 
     async def _room(self, name: str) -> Room | None:
         if name not in self._rooms:

@@ -39,6 +39,12 @@ class LivePod(Pod):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
+    def is_preempted(self) -> bool:
+        return any(
+            (met.type, met.reason) == ("DisruptionTarget", "PreemptionByScheduler") for met in self.status.conditions
+        )
+
+    @property
     def is_stuck(self) -> bool:
         """Whether the scheduler found no node for it, and preempts nobody for it either."""
         if self.spec.node_name or self.status.nominated_node_name or self.metadata.deletion_timestamp:

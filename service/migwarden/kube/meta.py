@@ -42,6 +42,10 @@ class Metadata(LabelledMetadata):
     # Large and seldom needed, so decoded on demand.
     managed_fields: msgspec.Raw = msgspec.Raw(b"[]")
 
+    @property
+    def owner(self) -> Owner | None:
+        return self.owner_references[0] if self.owner_references else None
+
 
 class OwnLabels(Part):
     owner: str = msgspec.field(default="", name=names.OWNER_LABEL)
@@ -68,3 +72,20 @@ class Labelled(Part):
 
     def matches(self, selector: dict[str, str]) -> bool:
         return selector.items() <= self.metadata.labels.items()
+
+
+class _GivenLabels(Part):
+    keys: str = msgspec.field(default="", name=names.LABELS_ANNOTATION)
+
+
+class _NamespaceMetadata(LabelledMetadata):
+    annotations: _GivenLabels | None = None
+
+
+class Namespace(Labelled):
+    metadata: _NamespaceMetadata
+
+    @property
+    def given_labels(self) -> set[str]:
+        """The keys of those that a policy gave it."""
+        return set(filter(None, self.metadata.annotations.keys.split(","))) if self.metadata.annotations else set()

@@ -6,7 +6,7 @@ from migwarden.admission.tally import Tally
 from migwarden.gpus.holders import Holder
 from migwarden.gpus.kinds import Kind
 from migwarden.ledger.book import Book
-from migwarden.ledger.watches import Claims, GpuPod, GpuPods, SeenClaim
+from migwarden.ledger.watches import Borrower, Claims, GpuPod, GpuPods, SeenClaim
 
 # Longer than the 60 s after which the API server gives a request up. From then on, no pod can come of it.
 RESERVATION_SECONDS = 65
@@ -20,7 +20,7 @@ class Count:
         self.tally = Tally()
         # The rest are by UID. These three have the pods that are being deleted, that borrow, and that wait as owners.
         self.leaving: dict[str, GpuPod] = {}
-        self.borrowers: dict[str, GpuPod] = {}
+        self.borrowers: dict[str, Borrower] = {}
         self.stuck: dict[str, GpuPod] = {}
         # The reservations in the tally, each with the time at which this replica first saw it.
         self._awaited: dict[str, tuple[Holder, float]] = {}
@@ -101,6 +101,8 @@ class Count:
                 self.leaving[uid] = new
             if self._counts(new):
                 self.tally.add(new.holder, has_node=bool(new.node))
-            if new.holder.borrows or new.is_stuck:
-                (self.borrowers if new.holder.borrows else self.stuck)[uid] = new
+            if isinstance(new, Borrower):
+                self.borrowers[uid] = new
+            elif new.is_stuck:
+                self.stuck[uid] = new
             self._drop(uid)

@@ -13,7 +13,7 @@ from migwarden.gpus.holders import Holder
 from migwarden.gpus.holdings import Holdings
 from migwarden.kube.dra import Claim, ClaimSpec
 from migwarden.kube.live_pods import LivePod
-from migwarden.kube.meta import Identity
+from migwarden.kube.meta import Identity, Owner
 
 
 class Seen(msgspec.Struct, gc=False):
@@ -28,6 +28,11 @@ class GpuPod(Seen):
     # Set once it is being deleted.
     grace_seconds: int | None
     claims: tuple[str, ...]
+
+
+class Borrower(GpuPod):
+    owner: Owner | None
+    is_preempted: bool
 
 
 class SeenClaim(Seen):
@@ -48,7 +53,8 @@ class GpuPods(Watch[GpuPod]):
         holder = holders.of_pod(item, metadata.namespace, gpus)
         identity = Identity(holder.name, holder.namespace, metadata.uid, metadata.resource_version)
         node = sys.intern(item.spec.node_name)
-        return GpuPod(identity, holder, node, item.is_stuck, metadata.deletion_grace_period_seconds, item.claim_names)
+        fields = (identity, holder, node, item.is_stuck, metadata.deletion_grace_period_seconds, item.claim_names)
+        return Borrower(*fields, metadata.owner, item.is_preempted) if holder.borrows else GpuPod(*fields)
 
 
 class Claims(Watch[SeenClaim]):

@@ -56,6 +56,10 @@ class Sources:
     # Those that were found in reading.
     problems: list[Problem] = field(default_factory=list)
 
+    @property
+    def identities(self) -> set[str]:
+        return {file.identity for file in (self.main, *self.included) if file}
+
     def located(self, problems: Iterable[Problem]) -> list[Problem]:
         """Each with its file, its line and its path there, and the place of its other half."""
         found = []

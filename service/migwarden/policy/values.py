@@ -91,7 +91,7 @@ def spell_moment(moment: datetime) -> str:
     return moment.isoformat(timespec="seconds").removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
 
 
-def _moment(value: Any) -> str:
+def moment(value: Any) -> str:
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     if (written := _MOMENT.fullmatch(text)) is None:
         raise ValueError(f'"{text[:60]}" is not a day such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z')
@@ -211,7 +211,7 @@ CountOrAny = Annotated[
 Priority = Annotated[int, Field(ge=-(2**31), lt=SERVICE_PRIORITY)]
 Duration = Annotated[str, AfterValidator(_duration)]
 Runtime = Annotated[str, AfterValidator(_runtime)]
-Moment = Annotated[str, BeforeValidator(_moment)]
+Moment = Annotated[str, BeforeValidator(moment)]
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
 CardModel = Annotated[Text, AfterValidator(_card_model)]
 NamespaceName = Annotated[str, AfterValidator(naming.namespace_name)]

@@ -17,7 +17,7 @@ def rbac(resolver: Resolver) -> list[Object]:
     configurations = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"]
     policies = ["mutatingadmissionpolicies", "mutatingadmissionpolicybindings"]
     cluster_rules = [
-        _rule("", ["namespaces"], [*_READ, "create"]),
+        _rule("", ["namespaces"], [*_READ, "create", "patch"]),
         _rule("", limits, [*_READ, "create"]),
         _rule("", limits, ["patch", "delete"]) | {"resourceNames": list(names.QUOTA_NAMES)},
         _rule("", ["nodes", "pods"], _READ),
@@ -27,6 +27,8 @@ def rbac(resolver: Resolver) -> list[Object]:
         _rule(names.ADMISSION_GROUP, policies, [*_READ, "create", "patch", "update", "delete"], names.SERVICE),
         _rule(names.DRA_GROUP, ["deviceclasses"], ["list", "watch", "create", "patch", "delete"]),
         _rule(names.DRA_GROUP, ["resourceclaims", "resourceclaimtemplates", "resourceslices"], _READ),
+        _rule("authentication.k8s.io", ["tokenreviews"], ["create"]),
+        _rule("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
         _rule(_RBAC, ["clusterroles"], ["list", "watch"], names.SERVICE),
     ]
     cleans_up = any(scope.cleanup_after_seconds and not scope.observe for scope in resolver.all_scopes())

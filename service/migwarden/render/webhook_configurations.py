@@ -19,6 +19,7 @@ from migwarden.render.objects import Object, Stage, annotate, make, staged
 
 API = f"{names.ADMISSION_GROUP}/v1"
 WORKLOADS_WEBHOOK = "workloads.migwarden.io"
+QUESTIONS_WEBHOOK = "questions.migwarden.io"
 PROJECTS_WEBHOOK_PREFIX = "projects-"
 
 # Without it, AKS adds to every namespaceSelector.
@@ -29,6 +30,7 @@ _WRITTEN_BY_HAND = (
     "!object.metadata.?ownerReferences.orValue([]).exists(r, r.?controller.orValue(false))"
     " && (request.operation == 'CREATE' || object.spec != oldObject.spec)"
 )
+_IS_DRY_RUN = "request.?dryRun.orValue(false)"
 # A hung service delays each pod by the first, and may wait for a new quota within the second.
 _OPEN_TIMEOUT_SECONDS = 5
 _CLOSED_TIMEOUT_SECONDS = 10
@@ -65,6 +67,8 @@ def configurations(resolver: Resolver) -> list[Object]:
         mutate.append(_webhook(resolver, "claims.migwarden.io", everywhere, writes, conditions.CHANGED_CLAIM))
     if changed := conditions.changed_workloads(resolver):
         mutate.append(_webhook(resolver, "templates.migwarden.io", everywhere, _writes(templated.RESOURCES), changed))
+    questions = _webhook(resolver, QUESTIONS_WEBHOOK, everywhere, [rule("", ["configmaps"], "CREATE")], _IS_DRY_RUN)
+    mutate.append(questions | {"objectSelector": {"matchLabels": {names.QUESTION_LABEL: "true"}}})
     mutate = [webhook | {"reinvocationPolicy": "IfNeeded"} for webhook in mutate]
     workloads = [*_writes(WARNED_OF), rule(names.DRA_GROUP, ["resourceclaimtemplates"], "CREATE")]
     validate = [_webhook(resolver, WORKLOADS_WEBHOOK, everywhere, workloads, _WRITTEN_BY_HAND), *_validating(resolver)]

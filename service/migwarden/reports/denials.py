@@ -69,10 +69,8 @@ async def recent(api: Api, resolver: Resolver, seen: Snapshot) -> list[Denial] |
             raise
         return None
     creators: dict[_Object, list[Event]] = defaultdict(list)
-    for event in warnings:
-        if event.reason in (*_OF_THE_SERVICE, *_OF_CONTROLLERS):
-            about = (event.reason in _OF_THE_SERVICE and event.related) or event.involved_object
-            creators[_Object.of(event.metadata.namespace, about)].append(event)
+    for event in filter(is_refusal, warnings):
+        creators[_Object.of(event.metadata.namespace, creator_of(event))].append(event)
     reading = asyncio.Semaphore(_MOST_READS_AT_ONCE)
     owners = await asyncio.gather(*(_workload(api, creator, seen.taken, reading) for creator in creators))
     workloads: dict[_Object, list[Event]] = defaultdict(list)
@@ -110,14 +108,30 @@ def _by_name(creator: _Object, now: datetime) -> _Object:
     return creator
 
 
-def _denial(workload: _Object, events: list[Event], resolver: Resolver, seen: Snapshot) -> Denial:
+def is_refusal(event: Event) -> bool:
+    return event.reason in (*_OF_THE_SERVICE, *_OF_CONTROLLERS)
+
+
+def creator_of(refusal: Event) -> Owner:
+    """What tried to create the object, or else that object itself."""
+    return (refusal.reason in _OF_THE_SERVICE and refusal.related) or refusal.involved_object
+
+
+def latest_of(refusals: Iterable[Event], now: datetime) -> Event:
     # Times are in whole seconds. Within one, the controller's Event is the later.
-    latest = max(events, key=lambda event: (event.last_seen or seen.taken, event.reason in _OF_CONTROLLERS))
-    name = workload.namespace
+    return max(refusals, key=lambda event: (event.last_seen or now, event.reason in _OF_CONTROLLERS))
+
+
+def violations_in(refusal: Event, resolver: Resolver, facts: Facts) -> list[Violation]:
+    read = server_refusals.of_our_webhook if refusal.reason in _OF_THE_SERVICE else server_refusals.explained
+    return read(refusal.message, resolver, facts)
+
+
+def _denial(workload: _Object, events: list[Event], resolver: Resolver, seen: Snapshot) -> Denial:
+    latest, name = latest_of(events, seen.taken), workload.namespace
     quotas, limit_ranges = seen.quotas.get(name, ()), seen.limit_ranges.get(name, ())
     facts = Facts(name, seen.labels(name), quotas, limit_ranges, seen.classes, None, seen.taken)
-    read = server_refusals.of_our_webhook if latest.reason in _OF_THE_SERVICE else server_refusals.explained
-    violations = read(latest.message, resolver, facts)
+    violations = violations_in(latest, resolver, facts)
     # The service and the controller each record the same refusal.
     count = max(_times(events, _OF_THE_SERVICE), _times(events, _OF_CONTROLLERS))
     return Denial(latest.last_seen or seen.taken, name, workload.kind, workload.name, count, violations)

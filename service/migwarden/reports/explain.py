@@ -110,7 +110,12 @@ def _values(resolver: Resolver, effective: Effective, labels: Mapping[str, str])
     limits, hard = effective.limits(labels), effective.hard(labels)
     for path, setting in effective.settings.items():
         opted_out = (path[0] == "limitRange" and not limits) or (path[0] == "quota" and path[1] not in hard)
-        if not opted_out and (path[0], path[2:3], path[4:]) != ("workloads", ("rules",), ("locked",)):
+        is_for_projects = path[0] == "namespaceLabels" and effective.project is None
+        if not (opted_out or is_for_projects) and (path[0], path[2:3], path[4:]) != (
+            "workloads",
+            ("rules",),
+            ("locked",),
+        ):
             yield Value(".".join(path), setting.value, ".".join(setting.scope), path[:4] in effective.locks)
     if effective.department and effective.department_limit is not None:
         written = resolver.policy.departments[effective.department].gpu_limit

@@ -5,10 +5,11 @@ A `resource` may also be `slices`, where the policy speaks of those.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from migwarden.admission import caps
 from migwarden.admission.tally import Tally
+from migwarden.cluster.questions import Answer
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.gpus import amounts, holdings, kinds
 from migwarden.gpus.amounts import SLICES
@@ -109,6 +110,14 @@ def usage(snapshot: Snapshot, resolver: Resolver) -> Usage:
     people = [row for name, effective in governed.items() for row in _people(name, effective, tally)]
     unseen = [plural for plural in snapshot.unseen if plural in _READS]
     return Usage(_profiles(snapshot, resolver, rows, governed), rows, departments, people, unseen)
+
+
+def with_nodes_of(answer: Answer, counted: Usage) -> Usage:
+    """What is present in the namespace's node pools, as the service tells it to a user who may not read nodes."""
+    present = {Kind(offer.resource): offer.supply.present for offer in answer.offers}
+    profiles = [replace(own, present=amounts.measure(present, Kind(own.resource))) for own in counted.profiles]
+    unseen = [plural for plural in counted.unseen if plural not in ("nodes", "resourceslices")]
+    return replace(counted, profiles=profiles, unseen=unseen)
 
 
 def _profiles(

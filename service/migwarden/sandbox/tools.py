@@ -28,6 +28,7 @@ GROUPS: dict[str, tuple[str, ...]] = {
     "kind": ("kubernetes-kind==0.31.0",),
     "tofu": ("opentofu==1.11.5", "terraform-provider-kubernetes==3.1.0"),
     "opa": ("opa==1.17.0",),
+    "prometheus": ("prometheus==2.34.0",),
     "actionlint": ("actionlint",),
 }
 

@@ -1,4 +1,4 @@
-"""The HTTPS routes that the API server calls.
+"""The HTTPS routes that the API server calls, and the one that Prometheus calls with a token.
 
 Their paths change while the service runs, and a router with middleware would add a tenth to a review's time. So they
 are a plain ASGI application, beside the FastAPI one for probes and metrics.
@@ -19,6 +19,7 @@ from migwarden.server import protocol
 from migwarden.server.handlers import Handlers
 from migwarden.server.paths import Paths, Route
 from migwarden.server.protocol import Response
+from migwarden.server.questions import Questions
 
 _DECISIONS = Counter("migwarden_decisions", "Reviews answered.", ["webhook", "decision"])
 _SECONDS = Histogram(
@@ -35,11 +36,12 @@ _TEXT = (b"content-type", b"text/plain; charset=utf-8")
 class _Endpoint:
     """The body goes to msgspec as bytes, with no request object or validation in between."""
 
-    def __init__(self, webhook: str, handle: Callable[[bytes], Awaitable[Response]], gate: Gate) -> None:
+    def __init__(self, webhook: str, handle: Callable[[bytes], Awaitable[Response]], gate: Gate, *more: str) -> None:
+        """`more` are its decisions besides the usual ones."""
         self._handle, self._gate = handle, gate
         self._seconds = _SECONDS.labels(webhook)
         decisions = ("allowed", "changed", "warned", "denied", "malformed", "error")
-        self._counts = {decision: _DECISIONS.labels(webhook, decision) for decision in decisions}
+        self._counts = {decision: _DECISIONS.labels(webhook, decision) for decision in (*decisions, *more)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         body = await _read(receive)
@@ -66,7 +68,7 @@ class _Endpoint:
             telemetry.failed("review", error)
             return 500, "error", b"The review failed; the service's log says why."
         if not response.allowed:
-            decision = "denied"
+            decision = "answered" if response.status and response.status.details else "denied"
         else:
             decision = "changed" if response.patch else "warned" if response.warnings else "allowed"
         return 200, decision, protocol.encode(response)
@@ -85,12 +87,13 @@ async def _read(receive: Receive) -> bytes | None:
             return b"".join(chunks)
 
 
-def admission_app(handlers: Handlers, paths: Paths, gate: Gate) -> ASGIApp:
+def admission_app(handlers: Handlers, questions: Questions, metrics: ASGIApp, paths: Paths, gate: Gate) -> ASGIApp:
     endpoints = {
         Route.MUTATE: _Endpoint("mutate", handlers.mutate, gate),
         Route.VALIDATE: _Endpoint("validate", handlers.validate, gate),
         Route.VALIDATE_PROJECT: _Endpoint("validate", handlers.validate_project, gate),
         Route.WARN: _Endpoint("warn", handlers.warn, gate),
+        Route.ANSWER: _Endpoint("question", questions.answer, gate, "answered"),
     }
     not_found = JSONResponse({"detail": "Not Found"}, 404)
 
@@ -101,6 +104,8 @@ def admission_app(handlers: Handlers, paths: Paths, gate: Gate) -> ASGIApp:
             # The API server may have seen a new path before this replica has.
             if route is None and await until(lambda: paths.route(scope["path"]), _PATIENCE_SECONDS):
                 route = paths.route(scope["path"])
-        await (endpoints[route] if route else not_found)(scope, receive, send)
+        await (endpoints[route] if route else metrics if scope["path"] == "/metrics" else not_found)(
+            scope, receive, send
+        )
 
     return app

@@ -45,15 +45,6 @@ class Denials:
             about |= {"apiVersion": f"{kind.group}/v1"} if kind.group else {}
             reason = f"{noun}Denied"
             # A controller tries again under a new name each time. Its owner is what those denials have in common.
-            owners = [
-                {
-                    "apiVersion": owner.api_version,
-                    "kind": owner.kind,
-                    "name": owner.name,
-                    "namespace": request.namespace,
-                }
-                for owner in metadata.owner_references[:1]
-            ]
-            sending = asyncio.create_task(events.record(self._api, about, reason, "\n".join(lines), *owners))
+            sending = asyncio.create_task(events.record(self._api, about, reason, "\n".join(lines), metadata.owner))
             self._sending.add(sending)
             sending.add_done_callback(self._sending.discard)

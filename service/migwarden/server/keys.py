@@ -14,7 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from migwarden import names
 
-HOST = f"{names.SERVICE}.{names.NAMESPACE}.svc"
+HOST = names.SERVICE_HOST
 LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(hours=1)
 _PEM = serialization.Encoding.PEM

@@ -18,11 +18,12 @@ class Route(StrEnum):
     VALIDATE = "validate"
     VALIDATE_PROJECT = "validate-project"
     WARN = "warn"
+    ANSWER = "answer"
 
 
 def route_of(webhook: str, *, mutating: bool) -> Route:
     if mutating:
-        return Route.MUTATE
+        return Route.ANSWER if webhook == webhook_configurations.QUESTIONS_WEBHOOK else Route.MUTATE
     if webhook == webhook_configurations.WORKLOADS_WEBHOOK:
         return Route.WARN
     return (

@@ -52,10 +52,11 @@ class _Unread(Part):
     pass
 
 
-class _Status(Part):
+class _Status(Part, omit_defaults=True):
     code: int
     reason: str
     message: str
+    details: dict[str, Any] | None = None
 
 
 class Response(Part, omit_defaults=True):
@@ -109,6 +110,13 @@ def deny(uid: str, violations: Iterable[Violation]) -> Response:
     return Response(
         uid, False, status=_Status(HTTPStatus.FORBIDDEN.value, "Forbidden", "\n".join(map(str, violations)))
     )
+
+
+def answer(uid: str, reason: str, data: Any) -> Response:
+    """A denial that carries data to the client, in JSON."""
+    details = {"causes": [{"reason": reason, "message": _encode(data).decode()}]}
+    message = "this is an answer for the migwarden command."
+    return Response(uid, False, status=_Status(HTTPStatus.FORBIDDEN.value, "Forbidden", message, details))
 
 
 def encode(response: Response) -> bytes:

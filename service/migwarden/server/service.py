@@ -30,7 +30,10 @@ from migwarden.server.handlers import Handlers
 from migwarden.server.health_app import Health, health_app
 from migwarden.server.listener import Listener
 from migwarden.server.paths import Paths
+from migwarden.server.project_metrics import ProjectMetrics
+from migwarden.server.questions import Questions
 from migwarden.server.rollout import Rollout
+from migwarden.server.scrapers import Scrapers
 
 # After SIGTERM, how long each connection that is in use gets to be told to close.
 _DRAIN_SECONDS = 2
@@ -128,10 +131,14 @@ class _Replica:
         await until(lambda: ledger.has_listed, math.inf)
         self._health.phase = "preparing namespaces and the webhook configurations"
         await until(lambda: rollout.is_prepared and ledger.store.book, _PREPARING_SECONDS)
-        gatherer = Gatherer(caches, Lookups(api), ledger)
+        lookups = Lookups(api)
+        gatherer = Gatherer(caches, lookups, ledger)
         handlers = Handlers(gatherer, ledger, policies, Denials(api, gate), await _minor_version(api))
         settle_memory()
-        app = admission_app(handlers, Paths(caches), gate)
+        questions = Questions(gatherer, caches, lookups, ledger, policies)
+        app = admission_app(
+            handlers, questions, ProjectMetrics(Scrapers(api), caches, ledger, policies), Paths(caches), gate
+        )
         # Bound only now, so that no review can reach a replica that is not ready.
         admission = Listener(app, *self._settings.webhook_address, self._certificates.listener_context)
         self._admission, self._serving = admission, self._tasks.create_task(admission.listen())

@@ -78,6 +78,7 @@ rules:
   - list
   - watch
   - create
+  - patch
 - apiGroups:
   - ""
   resources:
@@ -171,6 +172,18 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:
@@ -471,6 +484,16 @@ spec:
       app.kubernetes.io/part-of: migwarden
   endpoints:
   - port: metrics
+  - port: webhook
+    scheme: https
+    interval: "60s"
+    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    tlsConfig:
+      ca:
+        secret:
+          name: migwarden-tls
+          key: ca.crt
+      serverName: migwarden.migwarden-system.svc
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -494,6 +517,13 @@ spec:
         severity: critical
       annotations:
         summary: 'No replica is ready: GPU pods are refused, and other pods start unmodified.'
+    - alert: MigwardenUsageNotRecorded
+      expr: absent(migwarden_projects{job="migwarden",namespace="migwarden-system"})
+      for: "15m"
+      labels:
+        severity: warning
+      annotations:
+        summary: Prometheus cannot read the metrics by project, so `migwarden report` will have a gap.
     - alert: MigwardenCacheStale
       expr: max by (pod, kind) (migwarden_cache_age_seconds) > 90
       for: "5m"
@@ -522,6 +552,21 @@ spec:
         severity: warning
       annotations:
         summary: The service keeps failing at a task; its log says why.
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: migwarden-dashboard
+  labels:
+    app.kubernetes.io/part-of: migwarden
+    grafana_dashboard: "1"
+    migwarden.io/stage: service
+  namespace: migwarden-system
+  annotations:
+    argocd.argoproj.io/sync-wave: "2"
+    pulumi.com/patchForce: "true"
+data:
+  migwarden.json: "{\"uid\": \"migwarden\", \"title\": \"GPU sharing (migwarden)\", \"schemaVersion\": 39, \"time\": {\"from\": \"now-7d\", \"to\": \"now\"}, \"templating\": {\"list\": [{\"name\": \"source\", \"label\": \"Data source\", \"type\": \"datasource\", \"query\": \"prometheus\"}, {\"name\": \"department\", \"label\": \"Department\", \"type\": \"query\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"query\": \"label_values({__name__=~\\\"migwarden_project_.+\\\"}, department)\", \"refresh\": 2, \"sort\": 1, \"multi\": true, \"includeAll\": true, \"allValue\": \".*\", \"current\": {\"text\": \"All\", \"value\": \"$__all\"}}, {\"name\": \"project\", \"label\": \"Project\", \"type\": \"query\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"query\": \"label_values({__name__=~\\\"migwarden_project_.+\\\",department=~\\\"$department\\\"}, project)\", \"refresh\": 2, \"sort\": 1, \"multi\": true, \"includeAll\": true, \"allValue\": \".*\", \"current\": {\"text\": \"All\", \"value\": \"$__all\"}}]}, \"panels\": [{\"id\": 1, \"type\": \"timeseries\", \"title\": \"MIG compute slices\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 0, \"y\": 0, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"sum by () (max by (project, department, resource) (migwarden_project_slices_granted{department=~\\\"$department\\\",project=~\\\"$project\\\"}))\", \"legendFormat\": \"granted\"}, {\"refId\": \"B\", \"expr\": \"sum by () (max by (project, department, resource) (migwarden_project_slices_used{department=~\\\"$department\\\",project=~\\\"$project\\\"}))\", \"legendFormat\": \"used\"}, {\"refId\": \"C\", \"expr\": \"sum by () (max by (project, department, resource) (migwarden_project_slices_borrowed{department=~\\\"$department\\\",project=~\\\"$project\\\"}))\", \"legendFormat\": \"borrowed\"}]}, {\"id\": 2, \"type\": \"timeseries\", \"title\": \"Whole GPUs\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 12, \"y\": 0, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"sum by () (max by (project, department, resource) (migwarden_project_gpus_granted{department=~\\\"$department\\\",project=~\\\"$project\\\",resource!~\\\"nvidia.com/mig-.*\\\"}))\", \"legendFormat\": \"granted\"}, {\"refId\": \"B\", \"expr\": \"sum by () (max by (project, department, resource) (migwarden_project_gpus_used{department=~\\\"$department\\\",project=~\\\"$project\\\",resource!~\\\"nvidia.com/mig-.*\\\"}))\", \"legendFormat\": \"used\"}, {\"refId\": \"C\", \"expr\": \"sum by () (max by (project, department, resource) (migwarden_project_gpus_borrowed{department=~\\\"$department\\\",project=~\\\"$project\\\",resource!~\\\"nvidia.com/mig-.*\\\"}))\", \"legendFormat\": \"borrowed\"}]}, {\"id\": 3, \"type\": \"timeseries\", \"title\": \"Slices used, by project (top 20)\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 0, \"y\": 8, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"topk(20, sum by (project) (max by (project, department, resource) (migwarden_project_slices_used{department=~\\\"$department\\\",project=~\\\"$project\\\"})))\", \"legendFormat\": \"{{project}}\"}]}, {\"id\": 4, \"type\": \"timeseries\", \"title\": \"Whole GPUs used, by project (top 20)\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 12, \"y\": 8, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"topk(20, sum by (project) (max by (project, department, resource) (migwarden_project_gpus_used{department=~\\\"$department\\\",project=~\\\"$project\\\",resource!~\\\"nvidia.com/mig-.*\\\"})))\", \"legendFormat\": \"{{project}}\"}]}, {\"id\": 5, \"type\": \"timeseries\", \"title\": \"Slices used, by department\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 0, \"y\": 16, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"sum by (department) (max by (project, department, resource) (migwarden_project_slices_used{department=~\\\"$department\\\",project=~\\\"$project\\\"}))\", \"legendFormat\": \"{{department}}\"}]}, {\"id\": 6, \"type\": \"timeseries\", \"title\": \"GPUs used, by profile\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 12, \"y\": 16, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"sum by (resource) (max by (project, department, resource) (migwarden_project_gpus_used{department=~\\\"$department\\\",project=~\\\"$project\\\"}))\", \"legendFormat\": \"{{resource}}\"}]}, {\"id\": 7, \"type\": \"timeseries\", \"title\": \"Slices borrowed, by project (top 20)\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 0, \"y\": 24, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"topk(20, sum by (project) (max by (project, department, resource) (migwarden_project_slices_borrowed{department=~\\\"$department\\\",project=~\\\"$project\\\"})))\", \"legendFormat\": \"{{project}}\"}]}, {\"id\": 8, \"type\": \"timeseries\", \"title\": \"Denials an hour, in the whole cluster\", \"datasource\": {\"type\": \"prometheus\", \"uid\": \"${source}\"}, \"gridPos\": {\"x\": 12, \"y\": 24, \"w\": 12, \"h\": 8}, \"fieldConfig\": {\"defaults\": {\"min\": 0, \"custom\": {\"lineInterpolation\": \"stepAfter\"}}, \"overrides\": []}, \"targets\": [{\"refId\": \"A\", \"expr\": \"sum by (code) (increase(migwarden_violations_total{mode=\\\"enforce\\\"}[1h]))\", \"legendFormat\": \"{{code}}\"}]}]}"
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

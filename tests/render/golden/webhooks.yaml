@@ -132,6 +132,48 @@ webhooks:
   - name: needed
     expression: 'request.operation == ''CREATE'' && object.spec.?devices.?requests.orValue([]).exists(r, r.?firstAvailable.orValue([r.?exactly.orValue(r)]).exists(e, !e.deviceClassName.matches("(?s)^(?:compute-domain-.*\\.nvidia\\.com)$"))) || object.metadata.?annotations[?''migwarden.io/counted-as''].orValue('''') != (request.operation == ''CREATE'' ? '''' : oldObject.metadata.?annotations[?''migwarden.io/counted-as''].orValue(''''))'
   reinvocationPolicy: IfNeeded
+- name: questions.migwarden.io
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: migwarden
+      namespace: migwarden-system
+      port: 8443
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpu-operator
+      - kube-node-lease
+      - kube-public
+      - kube-system
+      - migwarden-system
+      - nvidia-gpu-operator
+  objectSelector:
+    matchLabels:
+      migwarden.io/question: "true"
+  matchPolicy: Equivalent
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    resources:
+    - configmaps
+    operations:
+    - CREATE
+    scope: Namespaced
+  matchConditions:
+  - name: governed
+    expression: "!request.namespace.matches(\"(?s)^(?:ci-.*)$\")"
+  - name: needed
+    expression: request.?dryRun.orValue(false)
+  reinvocationPolicy: IfNeeded
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -14,7 +14,7 @@ from migwarden.policy.workloads import WorkloadRule
 _KEY = "runtime"
 
 
-def _maxima(review: Review) -> list[tuple[WorkloadRule, Setting]]:
+def maxima(review: Review) -> list[tuple[WorkloadRule, Setting]]:
     return [(rule, bounds["max"]) for rule, bounds in review.workload_rules() if rule.key == _KEY]
 
 
@@ -23,7 +23,7 @@ def mutate(review: Review, edit: Edit) -> None:
     if not (types and review.gpus):
         return
     default = None if review.is_lifted(_KEY) else types[review.workload_type].defaults.get(_KEY)
-    limits = [*filter(None, [default]), *(most for _, most in _maxima(review))]
+    limits = [*filter(None, [default]), *(most for _, most in maxima(review))]
     if limits and spec.active_deadline_seconds is None:
         shortest = min(limits, key=lambda limit: seconds(limit.value))
         spec.active_deadline_seconds = seconds(shortest.value)
@@ -37,7 +37,7 @@ def mutate(review: Review, edit: Edit) -> None:
 
 def check(review: Review) -> Iterator[Violation]:
     deadline = review.pod.spec.active_deadline_seconds
-    for rule, most in _maxima(review) if review.gpus else ():
+    for rule, most in maxima(review) if review.gpus else ():
         if deadline is None or deadline > seconds(most.value):
             found = "is not set" if deadline is None else f"is {deadline} ({spell_duration(deadline)})"
             pods = "every GPU pod" if rule.type == "all" else f"a GPU pod of type {rule.type}"

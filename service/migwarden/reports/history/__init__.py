@@ -1,0 +1,1 @@
+"""GPU-hours and their cost, from what Prometheus has recorded."""
