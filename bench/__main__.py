@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from bench import claims, commands, console, deploys, peer, plan, repair, scale, sharing
+from bench import claims, commands, console, deploys, peer, plan, repair, scale, sharing, teams
 from bench.results import Row, run_parts
 from bench.sizes import Sizes, add_options
 
@@ -19,6 +19,10 @@ PARTS: dict[str, Callable[[Sizes], Iterable[Row]]] = {
     "plan": plan.measure,
     "commands": commands.measure,
     "startup": lambda _: commands.startup(),
+    "files": teams.files,
+    "diff": teams.diffs,
+    "why": teams.why,
+    "report": teams.report,
     "repair": repair.measure,
     "small-deploys": deploys.small,
     "deploys": deploys.medium,

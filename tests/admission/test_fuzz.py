@@ -174,6 +174,8 @@ def service_for(case):
         Handlers(Gatherer(caches, SimpleNamespace(quotas=no_read), ledger), ledger, policies, denials, kubernetes=37),
         SimpleNamespace(route=Route),
         SimpleNamespace(stopping=False),
+        SimpleNamespace(answer=None),
+        None,
     )
 
 

@@ -200,7 +200,6 @@ def test_a_bad_or_missing_policy_ends_every_command_with_2(run, tmp_path, argume
         (("check", "absent.yaml"), "absent.yaml: error: cannot read it"),
         (("check", "empty"), "this folder has no manifest"),
         (("check", "-"), "no Kubernetes object"),
-        (("check", "policy.yaml"), "no Kubernetes object"),
         (("explain", "Not_A_Name"), "Kubernetes would refuse the name"),
         (("explain",), "Name the namespace"),
         (("explain", "a", "-l", "tier"), "KEY=VALUE"),

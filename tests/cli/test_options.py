@@ -24,7 +24,8 @@ def test_one_option_name_has_one_meaning():
             for name in (name for name in option.opts if name.startswith("-")):
                 meanings[name].add((option.name, option.metavar))
     assert meanings["--context"] == {("context", "NAME")}
-    assert {name: found for name, found in meanings.items() if len(found) > 1} == {}
+    # It is Docker's word for an image, and git's for a revision. Neither command takes the other.
+    assert {name for name, found in meanings.items() if len(found) > 1} == {"--base"}
 
 
 def test_a_kubeconfigs_context_is_no_folder_for_the_image(tmp_path):

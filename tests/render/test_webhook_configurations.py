@@ -24,6 +24,7 @@ def test_mutation_fails_open_and_is_reinvoked():
         (["pods"], ["CREATE"]),
         (["pods", "pods/ephemeralcontainers"], ["UPDATE"]),
         (["resourceclaims"], ["CREATE", "UPDATE"]),
+        (["configmaps"], ["CREATE"]),
     ]
 
 

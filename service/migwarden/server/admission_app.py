@@ -87,7 +87,7 @@ async def _read(receive: Receive) -> bytes | None:
             return b"".join(chunks)
 
 
-def admission_app(handlers: Handlers, questions: Questions, metrics: ASGIApp, paths: Paths, gate: Gate) -> ASGIApp:
+def admission_app(handlers: Handlers, paths: Paths, gate: Gate, questions: Questions, metrics: ASGIApp) -> ASGIApp:
     endpoints = {
         Route.MUTATE: _Endpoint("mutate", handlers.mutate, gate),
         Route.VALIDATE: _Endpoint("validate", handlers.validate, gate),

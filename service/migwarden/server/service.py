@@ -136,9 +136,8 @@ class _Replica:
         handlers = Handlers(gatherer, ledger, policies, Denials(api, gate), await _minor_version(api))
         settle_memory()
         questions = Questions(gatherer, caches, lookups, ledger, policies)
-        app = admission_app(
-            handlers, questions, ProjectMetrics(Scrapers(api), caches, ledger, policies), Paths(caches), gate
-        )
+        metrics = ProjectMetrics(Scrapers(api), caches, ledger, policies)
+        app = admission_app(handlers, Paths(caches), gate, questions, metrics)
         # Bound only now, so that no review can reach a replica that is not ready.
         admission = Listener(app, *self._settings.webhook_address, self._certificates.listener_context)
         self._admission, self._serving = admission, self._tasks.create_task(admission.listen())
