@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from migwarden.check.manifests import MAX_BYTES
+from migwarden.policy_files import content_of
 from migwarden.problems import Problem
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -49,7 +50,4 @@ def _walk(folder: Path, problems: list[Problem]) -> Iterator[Path]:
 def _source(path: Path) -> tuple[str, bytes]:
     if str(path) == "-":
         return "<stdin>", sys.stdin.buffer.read(MAX_BYTES + 1)
-    with path.open("rb") as file:
-        # read(n) allocates n bytes at once, so ask for the file's size. A pipe reports a size of 0.
-        size = os.fstat(file.fileno()).st_size
-        return str(path), file.read(min(size or MAX_BYTES, MAX_BYTES) + 1)
+    return str(path), content_of(path, MAX_BYTES)

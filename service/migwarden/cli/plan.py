@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from migwarden.cli import options
+from migwarden.plan import DEFAULT_SECONDS
 
 if TYPE_CHECKING:
     from migwarden.plan.mig_parted import Manager
@@ -33,10 +34,10 @@ def plan(
     live: Annotated[bool, typer.Option("--live", help="Read the cluster's nodes, even if pools have `cards`.")] = False,
     time_limit: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, max=86400, help="After this, settle for the best plan so far.")
-    ] = 30,
+    ] = DEFAULT_SECONDS,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="The output format.")] = Output.TABLE,
+    output: Annotated[Output, options.OUTPUT] = Output.TABLE,
 ) -> None:
     """Say whether the cards can keep the policy's promises, and how to cut them.
 

@@ -7,8 +7,7 @@ from functools import partial
 from migwarden import names, telemetry
 from migwarden.cluster.api import Api, ClusterError
 from migwarden.cluster.caches import Caches
-from migwarden.controller.classes import Classes
-from migwarden.controller.device_classes import DeviceClasses
+from migwarden.controller.classes import DeviceClasses, PriorityClasses
 from migwarden.controller.gate import Gate
 from migwarden.controller.namespaces import LABELS, NamespaceObjects
 from migwarden.controller.progress import Progress, Standing
@@ -30,8 +29,8 @@ _CLASSES = ""
 class Controller:
     def __init__(self, api: Api, caches: Caches, gate: Gate) -> None:
         self._caches, self._gate = caches, gate
-        self._objects, self._classes = NamespaceObjects(api, caches, gate), Classes(api, caches, gate)
-        self._device_classes = DeviceClasses(api, caches, gate)
+        self._objects = NamespaceObjects(api, caches, gate)
+        self._classes = (PriorityClasses(api, caches.classes, gate), DeviceClasses(api, caches.device_classes, gate))
         self._queue = WorkQueue()
         self.progress = Progress()
         self._touched: dict[str, set[str]] = {}
@@ -123,7 +122,7 @@ class Controller:
 
     async def _reconcile(self, goal: Resolver, name: str, touched: set[str]) -> Standing:
         if name == _CLASSES:
-            return min([await own.reconcile(goal, touched) for own in (self._classes, self._device_classes)])
+            return min([await own.reconcile(goal, touched) for own in self._classes])
         return await self._objects.reconcile(goal, name, touched)
 
     def _remember(self, name: str, touched: set[str]) -> None:

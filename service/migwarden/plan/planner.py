@@ -7,15 +7,13 @@ from datetime import datetime
 from functools import cache
 
 from migwarden.gpus.kinds import WHOLE_GPU, Kind
-from migwarden.plan import demand, fleet, layouts, model, search, shortage
+from migwarden.plan import DEFAULT_SECONDS, demand, fleet, layouts, model, search, shortage
 from migwarden.plan.demand import Demand, Need
 from migwarden.plan.fleet import GpuNode
 from migwarden.plan.layouts import Devices
 from migwarden.plan.program import Budget
 from migwarden.plan.shortage import MoreCards, Shortage
 from migwarden.policy.resolver import Resolver
-
-DEFAULT_SECONDS = 30
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,7 @@ class _Merger:
         if loans is None:
             yield Problem("expected a list of loans", ("loans",))
         for name, project in projects.items() if projects and self._projects is not None else ():
-            yield from self._take_project(origin._replace(step=name), name, project)
+            yield from self._take_project(Origin(origin.file, origin.document, name, origin.department), name, project)
         for index, loan in enumerate(loans) if loans and self._loans is not None else ():
             self._sources.origins["loans", len(self._loans)] = origin._replace(step=index)
             self._loans.append(loan)

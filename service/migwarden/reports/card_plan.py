@@ -5,7 +5,7 @@ from collections import Counter
 from migwarden.cluster import gpu_pods
 from migwarden.cluster.snapshot import Snapshot
 from migwarden.errors import UserError
-from migwarden.plan import demand, fleet, planner
+from migwarden.plan import DEFAULT_SECONDS, demand, fleet, planner
 from migwarden.plan.planner import Plan
 from migwarden.policy.resolver import Resolver
 
@@ -13,7 +13,7 @@ _NEEDED = ("nodes", "pods", "namespaces", "resourceclaims", "resourceclaimtempla
 
 
 def of_cluster(
-    snapshot: Snapshot, resolver: Resolver, for_pods: bool, *, drain: bool, seconds: float = planner.DEFAULT_SECONDS
+    snapshot: Snapshot, resolver: Resolver, for_pods: bool, *, drain: bool, seconds: float = DEFAULT_SECONDS
 ) -> Plan:
     # A node whose pods are unseen would pass for idle.
     if unseen := [plural for plural in _NEEDED if not snapshot.sees(plural)]:

@@ -40,6 +40,13 @@ class Mapping(dict[str, Any]):
         self.lines: dict[str, int] = {}
         self.blanks: tuple[str, ...] = ()
 
+    def __copy__(self) -> "Mapping":
+        """The default takes ten times as long."""
+        copied = Mapping()
+        copied.update(self)
+        copied.lines, copied.blanks = self.lines, self.blanks
+        return copied
+
 
 class Sequence(list[Any]):
     """A list with the line of each item."""

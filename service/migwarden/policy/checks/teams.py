@@ -69,7 +69,7 @@ class _Claims:
         place, own = ("projects", name), ("departments", department, "namespaces")
         candidates = (each for length in self._lengths for each in self._by_prefix.get(name[:length], ()))
         claimants = self._by_name.get(name) or [whose for whose, glob in candidates if self._matcher(glob)(name)]
-        if others := sorted(set(claimants) - {department}):
+        if others := [whose for whose in claimants if whose != department]:
             message = f'the department "{others[0]}" lists this namespace; only one that alone names it in full gets it'
             yield Problem(message, place, other=("departments", others[0], "namespaces"))
         elif not claimants:
