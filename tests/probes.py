@@ -56,13 +56,15 @@ def ca_bundle(sandbox):
     return b64decode(entries[0]["clientConfig"]["caBundle"]).decode()
 
 
-def connect(sandbox):
+def connect(sandbox, source=None):
     """A connection to the service that trusts what the API server trusts."""
     address = sandbox.api.read("Service", names.SERVICE, names.NAMESPACE)["spec"]["clusterIP"]
     context = ssl.create_default_context(cadata=ca_bundle(sandbox))
     context.verify_flags |= ssl.VERIFY_X509_STRICT
     connection = HTTPSConnection(HOST, names.WEBHOOK_PORT, context=context)
-    connection.sock = context.wrap_socket(create_connection((address, names.WEBHOOK_PORT), 30), server_hostname=HOST)
+    connection.sock = context.wrap_socket(
+        create_connection((address, names.WEBHOOK_PORT), 30, source and (source, 0)), server_hostname=HOST
+    )
     return connection
 
 

@@ -111,6 +111,21 @@ def test_what_is_not_inherited_shows_too(compare):
     }
 
 
+def test_a_changed_lock_shows_where_it_is_all_that_holds(compare):
+    def policy(most):
+        locked, own = ({"all": {"rules": {"gpus": rule}}} for rule in ({"max": most, "locked": True}, {"max": 1}))
+        return policy_text(
+            cluster={"workloads": locked},
+            projects={"a": {"workloads": own}, "b": {"workloads": own, "mode": "observe"}},
+        )
+
+    _, of_projects = json.loads(compare(policy(2), policy(4), "-o", "json").stdout)["changes"]
+    assert (of_projects["namespaces"], of_projects["settings"][0]["key"]) == (
+        ["b"],
+        "workloads.all.rules.gpus.whereLocked.max",
+    )
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_project_that_it_leaves_out_has_the_same_objects_and_verdicts(seed):
     rng, spared = Random(seed), 0

@@ -59,26 +59,30 @@ def cluster(sandbox):
     ):
         sandbox.api.create(each).check()
     sandbox.token = sandbox.api.token("prometheus", "default")
-    sandbox.wait_until(lambda: scraped(sandbox, sandbox.token)[0] == 200, "RBAC")
+    can_i = ("auth", "can-i", "get", "/metrics", "--as", "system:serviceaccount:default:prometheus")
+    sandbox.wait_until(lambda: not sandbox.kubectl(*can_i, check=False).returncode, "RBAC")
     return sandbox
 
 
-def scraped(cluster, token):
-    connection = connect(cluster)
+def scraped(cluster, token, source=None):
+    connection = connect(cluster, source)
     connection.request("GET", "/metrics", headers={"Authorization": f"Bearer {token}"} if token else {})
     response = connection.getresponse()
     return response.status, response.read().decode()
 
 
 def test_only_a_token_that_kubernetes_authorises_learns_a_projects_name(cluster):
-    answers = [scraped(cluster, token) for token in ("", "made-up", cluster.api.token("default", "vision"))]
+    answers = [
+        scraped(cluster, token, "127.0.0.2") for token in ("", "made-up", cluster.api.token("default", "vision"))
+    ]
     assert [status for status, _ in answers] == [401, 401, 403]
     assert "vision" not in str([answers, cluster.service_metrics()])
 
 
 def test_strangers_cause_few_reads_and_do_not_lock_prometheus_out(cluster):
-    statuses = [scraped(cluster, f"made-up-{number}")[0] for number in range(150)]
-    assert (set(statuses), scraped(cluster, cluster.token)[0]) == ({401, 429}, 200)
+    statuses = [scraped(cluster, f"made-up-{number}", "127.0.0.3")[0] for number in range(100)]
+    assert 5 <= statuses.count(401) < 20 < statuses.count(429)
+    assert scraped(cluster, cluster.api.token("prometheus", "default"), "127.0.0.4")[0] == 200
 
 
 def test_a_namespace_has_series_only_for_what_it_is_granted_or_holds_on_a_node(cluster):

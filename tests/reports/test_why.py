@@ -15,7 +15,7 @@ from tests.builders import GPU, MEDIUM, SMALL, pod, policy_text, quota
 from tests.cases import A100, H100, PRODUCT
 from tests.cli.invoke import invoke
 from tests.dra import claim, pod_using, request, template
-from tests.probes import apply_policy, existing, metric, service_down
+from tests.probes import apply_policy, existing, metric, paused, service_down
 from tests.sharing import As, editor_of, gpu_pod, running
 from tests.workloads import plain, workload
 
@@ -211,6 +211,37 @@ def test_evicted_as_a_borrower(cluster, why, owner):
         "borrower gets only"
         in why(f"deploy/for-{owner[7:]}", "evicted-borrower", "gpus-taken")["gpus-taken"]["way_out"]
     )
+
+
+def test_a_statefulset_shows_the_eviction_of_its_pods_namesake(cluster, why):
+    made(cluster, workload("StatefulSet", "kept", "lab", spec(LARGE, borrows=True)))
+    why("sts/kept", "running")
+    for each in fill(cluster):
+        running(cluster, each)
+    assert why("sts/kept", "evicted-borrower", "gpus-taken")["evicted-borrower"]["objects"] == ["pod/kept-0"]
+
+
+def test_a_workload_that_lacks_pods_is_not_called_running_when_its_events_have_expired(cluster, why):
+    made(cluster, workload("ReplicaSet", "short", "lab", spec(), replicas=3))
+    why("rs/short", "refused-by-policy", "running")
+    with paused(cluster, "kube-controller-manager"):
+        cluster.wait_until(
+            lambda: cluster.kubectl("delete", "events", "--all", "-n", "lab").stdout.startswith("No"), "no Event"
+        )
+        assert why("rs/short", "unknown", "running")["unknown"]["message"].startswith("It has 2 of its 3 pods.")
+    assert why.status == 1
+
+
+def test_a_claim_that_is_refused_or_has_its_device_already(cluster, why):
+    first, second = (made(cluster, template("lab", request("3g.47gb"))) for _ in range(2))
+    running(cluster, pod_using(first))
+    too_many = made(cluster, claim("lab", request("2g.10gb", count=4)))
+    running(cluster, pod_using(too_many))
+    huge = pod_using(too_many)
+    huge["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "999"}
+    why(made(cluster, huge)["metadata"]["name"], "unschedulable")
+    made(cluster, workload("Job", "claiming", "lab", pod_using(second)["spec"]))
+    assert "gpu-over-grant" in why("job/claiming", "refused-by-policy")["refused-by-policy"]["message"]
 
 
 def test_stopped_at_its_time_limit(cluster, why):

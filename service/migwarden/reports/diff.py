@@ -50,16 +50,11 @@ class _Subject(NamedTuple):
 def changes(before: Resolver, after: Resolver) -> list[Change]:
     """Those that touch the most namespaces come first."""
     now = datetime.now(UTC)
-    touched: dict[str, tuple[Setting, list[_Subject]]] = {}
+    touched: dict[str, tuple[Setting, dict[_Subject, None]]] = {}
     for subject, old, new in _views(before, after, now):
-        differing = (
-            sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path)) if old != new else ()
-        )
-        for path in differing:
-            for setting in _settings(".".join(path), _plain(path, old.get(path)), _plain(path, new.get(path))):
-                touched.setdefault(json.dumps([setting.key, setting.old, setting.new]), (setting, []))[1].append(
-                    subject
-                )
+        for setting in _differences(old, new) if old != new else ():
+            _, subjects = touched.setdefault(json.dumps([setting.key, setting.old, setting.new]), (setting, {}))
+            subjects[subject] = None
     alike: dict[tuple[_Subject, ...], list[Setting]] = defaultdict(list)
     for setting, subjects in touched.values():
         alike[tuple(subjects)].append(setting)
@@ -71,6 +66,11 @@ def changes(before: Resolver, after: Resolver) -> list[Change]:
         )
         for subjects, settings in sorted(alike.items(), key=lambda entry: (entry[0][0].is_project, -len(entry[0])))
     ]
+
+
+def _differences(old: _View, new: _View) -> Iterator[Setting]:
+    for path in sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path)):
+        yield from _settings(".".join(path), _plain(path, old.get(path)), _plain(path, new.get(path)))
 
 
 def _views(before: Resolver, after: Resolver, now: datetime) -> Iterator[tuple[_Subject, _View, _View]]:
@@ -138,6 +138,11 @@ def _of_namespace(resolver: Resolver, effective: Effective | None, name: str, no
     for pool in effective.node_pools or ():
         view["nodePools", pool, "selector"] = resolver.pools[pool].selector
         view["nodePools", pool, "tolerations"] = [toleration.in_pod for toleration in resolver.pools[pool].tolerations]
+    # In observe mode and under an exception, a rule falls back to how it stood where it was locked.
+    lifted = {own.rule for own in resolver.exceptions.get(name, ())}
+    for rule in effective.under_locks.rules if effective.observe else effective.rules if lifted else ():
+        if effective.observe or rule.key in lifted:
+            view |= {(*rule.path, "whereLocked", bound): own.value for bound, own in rule.locked_bounds.items()}
     return view | _exceptions(resolver, name, now)
 
 

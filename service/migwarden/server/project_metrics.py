@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
@@ -45,7 +45,9 @@ class ProjectMetrics:
         self._scrapers, self._caches, self._ledger, self._policies = scrapers, caches, ledger, policies
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status = await self._scrapers.status_for(Headers(scope=scope).get("authorization", ""))
+        request = Request(scope)
+        address = request.client.host if request.client else ""
+        status = await self._scrapers.status_for(request.headers.get("authorization", ""), address)
         ledger = self._ledger
         if status is not HTTPStatus.OK:
             response = PlainTextResponse(_REFUSALS.get(status, "Try again later."), status)

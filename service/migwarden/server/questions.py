@@ -89,7 +89,13 @@ class Questions:
         waits = {}
         async for pod in gently(pods):
             requested = {kind: n for kind, n in Holdings(pod, resolver.kind_of).total.items() if not kind.device_class}
-            claimed = amounts.plus({}, *(asked.demand.gpus for asked in pod_claims.of(pod, facts, classes)))
+            # A claim that has its devices already keeps no pod waiting.
+            asked = pod_claims.of(pod, facts, classes)
+            claimed = amounts.plus(
+                {}, *(own.demand.gpus for own in asked if not own.named or facts.tally.is_pending(own.named))
+            )
+            if any(kind.device_class for kind in claimed):
+                continue  # Only the scheduler knows which devices would do.
             placement = (pod.spec.node_selector, pod.spec.affinity, pod.spec.tolerations)
             sort = msgspec.json.encode([list(requested.items()), list(claimed.items()), placement])
             if (requested or claimed) and sort not in by_sort and len(by_sort) < _MOST_SORTS_OF_PODS:

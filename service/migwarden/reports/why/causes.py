@@ -25,6 +25,8 @@ from migwarden.reports.why.reasons import TITLES, Reason
 
 _PAST_DEADLINE = "DeadlineExceeded"
 _STARTING = ("", "ContainerCreating", "PodInitializing")
+# The Events of the Cluster Autoscaler and of Karpenter.
+_SCALING_UP = ("TriggeredScaleUp", "Nominated")
 _RETRY = "Its controller keeps trying, at longer and longer intervals."
 _WAYS_OUT = {
     codes.QUOTA: "Ask for less, or end other pods. `kubectl describe quota` shows what is used.",
@@ -58,23 +60,21 @@ class Diagnosis:
 def diagnose(contents: Contents, namespace: str, kind: str, name: str, answer: Answer | None) -> Diagnosis:
     """Without the service's `answer`, it cannot tell why a pod waits for GPUs. Raises UserError."""
     if (top := contents.named(kind, name)) is None:
-        hidden = f" You may not read {', '.join(sorted(contents.unseen))}, which may belong to it." * bool(
-            contents.unseen
-        )
-        raise UserError(
-            printable(f'The namespace "{namespace}" has no {kind}/{name}, and no pod or Event of one.{hidden}')
-        )
-    judge, alike = _Judge(contents, namespace, answer), defaultdict(list)
-    for key in contents.below(top):
-        for reason in judge.reasons(key, is_top=key == top):
-            alike[reason].append(str(key))
-    if not alike:
-        alike[judge.without_pods(top)].append(str(top))
-    order = list(TITLES)
-    reasons = sorted(alike, key=lambda reason: order.index(reason.code))
-    fine = [reason for reason in reasons if reason.code in ("running", "completed")]
-    is_running = bool(fine) and all(reason in fine or reason.is_past for reason in reasons)
-    causes = [Cause(own.code, own.message, own.way_out, sorted(alike[own])) for own in reasons]
+        message = f'The namespace "{namespace}" has no {kind}/{name}, and no pod or Event of one.'
+        if contents.unseen:
+            message += f" You may not read {', '.join(sorted(contents.unseen))}, which may belong to it."
+        raise UserError(printable(message))
+    judge, family = _Judge(contents, namespace, answer), list(contents.below(top))
+    found = [(reason, key) for key in family for reason in judge.reasons(key, is_top=key == top)]
+    if not found:
+        found.append((judge.without_pods(top), top))
+    elif not any(reason.is_in_the_way for reason, _ in found):
+        found += ((reason, key) for key in family if (reason := judge.lack_of_pods(key)))
+    alike, order = defaultdict(list), list(TITLES)
+    for reason, key in sorted(found, key=lambda pair: (order.index(pair[0].code), pair[1])):
+        alike[reason].append(str(key))
+    is_running = any(reason.is_fine for reason in alike) and not any(reason.is_in_the_way for reason in alike)
+    causes = [Cause(own.code, own.message, own.way_out, objects) for own, objects in alike.items()]
     return Diagnosis(namespace, str(top), is_running, causes)
 
 
@@ -87,17 +87,23 @@ class _Judge:
         self._effective = self._resolver.namespace(namespace, labels)
         self._events: dict[Key, list[Event]] = defaultdict(list)
         self._refusals: dict[Key, list[Event]] = defaultdict(list)
+        # A StatefulSet's new pod has the name of the one that was evicted.
+        self._evicted = {Key.of(own.involved_object) for own in contents.events if own.reason == names.BORROWER_EVICTED}
         for event in contents.events:
             about = denials.creator_of(event) if denials.is_refusal(event) else event.involved_object
-            stored = contents.pods.get(Key.of(about)) or contents.workloads.get(Key.of(about))
+            stored = contents.stored(Key.of(about))
             if stored is None or about.uid in ("", stored.metadata.uid):
                 (self._refusals if denials.is_refusal(event) else self._events)[Key.of(about)].append(event)
 
     def reasons(self, key: Key, *, is_top: bool) -> Iterator[Reason]:
-        if pod := self._contents.pods.get(key):
-            yield from self._of_pod(key, pod)
-        elif key.kind == "Pod":
-            yield from self._of_pod_that_is_gone(key, is_top=is_top)
+        if key.kind == "Pod":
+            pod = self._contents.pods.get(key)
+            own = self._of_pod(key, pod) if pod else self._of_pod_that_is_gone(key)
+            found = dict.fromkeys((*[waiting.evicted(self._answer)] * (key in self._evicted), *own))
+            is_lost = is_top and not found
+            yield from (
+                [Reason("unknown", "It no longer exists.", f"See `kubectl events --for {key}`.")] if is_lost else found
+            )
         else:
             workload = self._contents.workloads.get(key)
             yield from self._of_workload(key, workload) if workload else ()
@@ -111,6 +117,18 @@ class _Judge:
             return Reason("held", "It has 0 replicas.", "Scale it up.")
         message = "It has no pod, and no Event says why. Kubernetes keeps Events for about an hour."
         return Reason("unknown", message, f"See `kubectl describe {key}`.")
+
+    def lack_of_pods(self, key: Key) -> Reason | None:
+        workload = self._contents.workloads.get(key)
+        wanted, active = (workload and workload.pods_wanted(key.kind)) or 0, self._active_pods(key)
+        if active >= wanted:
+            return None
+        message = f"It has {active} of its {wanted} pods. Its controller may be waiting to try again."
+        return Reason("unknown", message, f"If this lasts, see `kubectl describe {key}`.")
+
+    def _active_pods(self, key: Key) -> int:
+        pods = map(self._contents.pods.get, self._contents.children.get(key, ()))
+        return sum(pod.is_active for pod in pods if pod)
 
     def _of_workload(self, key: Key, workload: Workload) -> Iterator[Reason]:
         failed = workload.status.condition("Failed")
@@ -134,16 +152,11 @@ class _Judge:
         """Events linger after the cause has gone."""
         if not (refusals := self._refusals.get(key)):
             return False
-        contents = self._contents
-        children = [
-            own
-            for child in contents.children.get(key, ())
-            if (own := contents.pods.get(child) or contents.workloads.get(child))
-        ]
         if workload and (wanted := workload.pods_wanted(key.kind)) is not None:
-            return wanted > sum(isinstance(child, DescribedPod) and child.is_active for child in children)
+            return wanted > self._active_pods(key)
         refused = denials.latest_of(refusals, self._facts.now).last_seen or self._facts.now
-        return all((child.metadata.creation_timestamp or refused) <= refused for child in children)
+        children = map(self._contents.stored, self._contents.children.get(key, ()))
+        return all((child.metadata.creation_timestamp or refused) <= refused for child in children if child)
 
     def _refused(self, key: Key) -> Iterator[Reason]:
         latest = denials.latest_of(self._refusals[key], self._facts.now)
@@ -151,27 +164,26 @@ class _Judge:
         for violation in denials.violations_in(latest, self._resolver, self._facts):
             yield _refusal(violation, _RETRY if retries else "Then create it again.")
 
-    def _of_pod_that_is_gone(self, key: Key, *, is_top: bool) -> Iterator[Reason]:
-        reasons = {event.reason for event in self._events[key]}
-        if names.BORROWER_EVICTED in reasons:
-            yield waiting.evicted(self._answer)
-        elif "Preempted" in reasons:
+    def _of_pod_that_is_gone(self, key: Key) -> Iterator[Reason]:
+        events, now = self._events[key], self._facts.now
+        reasons = {event.reason for event in events}
+        if "Preempted" in reasons and key not in self._evicted:
             yield waiting.PREEMPTED
-        elif _PAST_DEADLINE in reasons:
+        if _PAST_DEADLINE in reasons:
             yield self._past_deadline(None)
-        elif key in self._refusals:
+        # A pod of this name may have been admitted since.
+        if key in self._refusals and denials.is_refusal(denials.latest_of([*self._refusals[key], *events], now)):
             yield from self._refused(key)
-        elif is_top:
-            yield Reason("unknown", "It no longer exists.", f"See `kubectl events --for {key}`.")
 
     def _of_pod(self, key: Key, pod: DescribedPod) -> Iterator[Reason]:
         status, disrupted = pod.status, pod.status.condition("DisruptionTarget")
         is_preempted = disrupted is not None and disrupted.reason == "PreemptionByScheduler"
-        is_borrower = pod.spec.priority_class_name == names.BORROWED_CLASS
-        if (is_preempted and is_borrower) or any(own.reason == names.BORROWER_EVICTED for own in self._events[key]):
+        if is_preempted and pod.spec.priority_class_name == names.BORROWED_CLASS:
             yield waiting.evicted(self._answer)
         elif is_preempted:
             yield waiting.PREEMPTED
+        elif any(own.reason == names.BORROWER_EVICTED for own in self._events[key]):
+            return  # Its containers were killed for that, and did not fail.
         elif status.reason == _PAST_DEADLINE:
             yield self._past_deadline(pod)
         elif status.phase == "Succeeded":
@@ -184,6 +196,8 @@ class _Judge:
             yield _on_its_node(pod)
         elif claims := [reason for own in self._missing_claims(key, pod) for reason in self._refused(own)]:
             yield from claims
+        elif any(own.reason in _SCALING_UP for own in self._events[key]):
+            yield Reason("starting", "An autoscaler is adding a node for it.", "Wait a few minutes.")
         else:
             yield waiting.for_a_node(pod, self._answer, self._effective)
 

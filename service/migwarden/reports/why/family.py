@@ -64,6 +64,9 @@ class Contents:
     # What else the cluster calls operators' kinds.
     aliases: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
+    def stored(self, key: Key) -> DescribedPod | Workload | None:
+        return self.pods.get(key) or self.workloads.get(key)
+
     def named(self, kind: str, name: str) -> Key | None:
         """`kind` as kubectl takes it, such as deploy, jobs or rayjobs.ray.io. A built-in kind comes first."""
         word, _, group = kind.lower().partition(".")

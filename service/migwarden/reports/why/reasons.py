@@ -28,3 +28,11 @@ class Reason(NamedTuple):
     way_out: str = ""
     # Of a pod that has ended, and that another may have replaced.
     is_past: bool = False
+
+    @property
+    def is_fine(self) -> bool:
+        return self.code in ("running", "completed")
+
+    @property
+    def is_in_the_way(self) -> bool:
+        return not (self.is_fine or self.is_past)

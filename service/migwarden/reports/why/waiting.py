@@ -55,7 +55,7 @@ def for_a_node(pod: DescribedPod, answer: Answer | None, effective: Effective | 
         message = f"Every node that has {_needs(wait)} is cordoned."
         return Reason("unschedulable", message, f"Wait, or {whom_to_ask(effective)} when they are back.")
     free = f"{_needs(wait)} is free, so something else is in the way. " if wait else ""
-    way_out = "Ask for less CPU or memory, or loosen its nodeSelector, affinity or volumes."
+    way_out = "Ask for less of what is short, or loosen its nodeSelector, affinity or volumes."
     return Reason("unschedulable", f"{free}The scheduler says: {refusal.message}", way_out)
 
 
