@@ -11,7 +11,7 @@ import jsonschema
 import psutil
 import pytest
 
-from migwarden.console.policy_file import PolicyFile, StaleError, Version
+from migwarden.console.policy_file import PolicyFile, StaleError
 from tests.console.harness import command
 
 OPTICS, PLASMA = (["projects", name, "gpus", "1g.12gb"] for name in ("optics", "plasma"))
@@ -67,6 +67,7 @@ def test_a_project_that_is_added_and_deleted_leaves_the_file_as_it_was(console, 
         ("PUT", "policy/tiers/lab", {"priority": 1, "workloads": {"all": {"rules": {"gpus": {"max": 9}}}}}, "locked"),
         ("DELETE", "policy/tiers/lab", None, "unknown tier"),
         ("PATCH", "policy", {"edits": [{"path": OPTICS, "value": -1}]}, "greater than or equal to 0"),
+        ("PATCH", "policy", {"edits": [{"op": "remove", "path": ["version"]}]}, "required"),
         ("PATCH", "policy", {"edits": [{"path": OPTICS}]}, "needs a value"),
         ("PATCH", "policy", {"edits": [{"path": [], "value": 1}]}, '"edits[0].path'),
         ("PATCH", "policy", {"edits": [{"path": ["cluster", "<<"], "value": {"ndots": 1}}]}, "merge key"),
@@ -121,9 +122,10 @@ def test_of_simultaneous_writes_exactly_one_wins(console, policy):
 
 def test_an_editor_that_saves_while_the_new_file_is_being_written_wins(policy, monkeypatch):
     file = PolicyFile(policy)
+    old = file.read()
     monkeypatch.setattr(os, "fsync", lambda _: policy.write_text("version: 1 # theirs\n"))
     with pytest.raises(StaleError):
-        file.replace(file.read(), Version.of(b"version: 1 # ours\n", "policy"))
+        file.replace(old, old.with_contents({policy.name: b"version: 1 # ours\n"}))
     assert policy.read_text() == "version: 1 # theirs\n"
     assert list(policy.parent.iterdir()) == [policy]
 

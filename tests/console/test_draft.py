@@ -9,7 +9,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from migwarden.console.policy_file import PolicyFile, StaleError, Version
+from migwarden.console.policy_file import PolicyFile, StaleError
 from tests.console.harness import running_console
 from tests.console.steps import go, move, press, save, wait_until_idle
 
@@ -128,7 +128,7 @@ def test_forms_inherit_from_the_draft_while_it_is_not_valid(page, policy):
     go(page, "edit/tiers/lab")
     page.get_by_label(GRANT).fill("")
     page.get_by_label("quota key pods").fill("9")
-    page.get_by_label("Priority").fill("high")
+    page.get_by_label("Priority", exact=True).fill("high")
     go(page, "edit/projects/optics")
     expect(page.get_by_label("quota key pods")).to_have_attribute("placeholder", "9")
     move(page, "heir")
@@ -202,7 +202,7 @@ def append_lines(path, count):
     while count:
         with suppress(StaleError):
             old = file.read()
-            file.replace(old, Version.of(old.content + b"#\n", old.name))
+            file.replace(old, old.with_contents({path.name: old.main.content + b"#\n"}))
             count -= 1
 
 

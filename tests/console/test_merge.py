@@ -229,3 +229,10 @@ def test_the_scopes_that_a_draft_does_not_touch_can_be_left_out(policies):
     whole, partial = merge(base, mine, theirs), merge(cut[0], cut[1], theirs)
     assert applied(theirs, partial.edits) == applied(theirs, whole.edits)
     assert {conflict.id for conflict in partial.conflicts} == {conflict.id for conflict in whole.conflicts}
+
+
+def test_a_loan_that_gets_another_receiver_keeps_its_place_beside_theirs():
+    first, second, third = ({"to": name, "gpus": {"gpu": 1}, "until": "2099-01-01", "reason": "r"} for name in "abc")
+    turned = first | {"to": "heir"}
+    merged = merge({"loans": [first, second]}, {"loans": [turned, second]}, {"loans": [first, second, third]})
+    assert ([edit.value for edit in merged.edits], merged.conflicts) == ([[turned, second, third]], [])

@@ -11,9 +11,16 @@ from hypothesis import strategies as st
 
 from migwarden.problems import PolicyError
 from migwarden.validation import parse_policy
-from migwarden.yamlio.edits import Edit, edited
+from migwarden.yamlio.carrying import carried
+from migwarden.yamlio.edits import Edit, applied, edited
+from migwarden.yamlio.reading import read_documents
 
 REMOVE = object()
+
+
+def with_edits(content, edits, understood=None):
+    understood = understood or read_documents(content)[0].value
+    return edited(content, understood, applied(understood, edits))
 
 
 def edit(text, changes, understood=None):
@@ -21,7 +28,7 @@ def edit(text, changes, understood=None):
         Edit(op="remove", path=_path(path)) if value is REMOVE else Edit(path=_path(path), value=value)
         for path, value in changes.items()
     ]
-    return edited(f"version: 1\n{text}".encode(), understood or {}, edits).decode().removeprefix("version: 1\n")
+    return with_edits(f"version: 1\n{text}".encode(), edits, understood).decode().removeprefix("version: 1\n")
 
 
 def _path(path):
@@ -62,6 +69,22 @@ CASES = {
     ),
     "an item removed": ("e:\n- n: a # 1\n- n: b # 2\n", {"e/0": REMOVE}, "e:\n- n: b # 2\n"),
     "an item appended": ("e:\n  - n: a\n", {"e/1": {"n": "b", "r": "c"}}, "e:\n  - n: a\n  - n: b\n    r: c\n"),
+    "an item removed and another changed": (
+        "e:\n- {n: a, r: x, u: 1} # a\n- {n: b, r: y, u: 2} # b\n",
+        {"e/1": REMOVE, "e/0/u": 3},
+        "e:\n- {n: a, r: x, u: 3} # a\n",
+    ),
+    "an item removed and another appended": (
+        "e:\n- {n: a, r: x} # a\n- {n: b, r: y} # b\n",
+        {"e/0": REMOVE, "e/1": {"n": "c", "r": "z"}},
+        "e:\n- {n: b, r: y} # b\n- {n: c, r: z}\n",
+    ),
+    "another item in place of the last": (
+        "e:\n- {n: a, r: x} # a\n- {n: b, r: y} # b\n",
+        {"e/1": {"n": "c", "r": "z"}},
+        "e:\n- {n: a, r: x} # a\n- {n: c, r: z}\n",
+    ),
+    "a day": ("a: 2030-01-31\n", {"a": "2031-02-28"}, "a: 2031-02-28\n"),
     "the key beside a dash": ("e:\n  - n: a\n    r: b\n", {"e/0/n": REMOVE}, "e:\n  - r: b\n"),
     "no newline at the end": ("a:\n  x: 1", {"a/y": 2}, "a:\n  x: 1\n  y: 2"),
     "an end marker": ("a: 1\n...\n---\n", {"b": 2}, "a: 1\nb: 2\n...\n---\n"),
@@ -92,7 +115,6 @@ def test_only_the_edited_text_changes(before, changes, after):
         ("a: &g {x: 1}\nb: {<<: *g, y: 1}\n", {"b/x": REMOVE}, "merge key"),
         ("a: 1\n", {"a/b": 1}, 'a has no place for "b"'),
         ("a: [1]\n", {"a/5": 1}, "a has no place for 5"),
-        ("a: 1\n", {"version": REMOVE}, "required"),
         ("a: 1\n", {"a": json.loads("[" * 30 + "]" * 30)}, "nested deeper"),
     ],
 )
@@ -108,7 +130,29 @@ def test_byte_order_mark_and_crlf_survive(encoding):
 
     edits = [Edit(path=["a", "x"], value=2), Edit(path=["a", "z"], value=3), Edit(op="remove", path=["a", "y"])]
     before = saved("version: 1 # é\na:\n  x: 1\n  y: 1\n")
-    assert edited(before, {}, edits) == saved("version: 1 # é\na:\n  x: 2\n  z: 3\n")
+    assert with_edits(before, edits) == saved("version: 1 # é\na:\n  x: 2\n  z: 3\n")
+
+
+@pytest.mark.parametrize("before", ["", "# soon", "---\r\n# soon\r\n", "null\n", "# soon\n{}\n", "---\n...\n"])
+def test_a_file_without_keys_gets_its_first(before):
+    wanted = {"projects": {"a": {"tier": "x"}}}
+    after = edited(before.encode(), {}, wanted)
+    assert [document.value for document in read_documents(after)] == [wanted]
+    assert after.decode().startswith(before.removesuffix("{}\n"))
+    assert after.count(b"\r") == (after.count(b"\n") if "\r" in before else 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "after"),
+    [
+        ("p:\n    a: # why\n        x: 1Ki # 1\n", "p:\r\n  a: {}\r\n", "p:\r\n  a: # why\r\n      x: 1Ki # 1\r\n"),
+        ("p:\n  a: {x: 1}", '{"p": {"a": {}}}', None),
+        ("g: &g 1\np:\n  a: *g\n", "p:\n  a: 1\n", None),
+        ("g: &g 1\np:\n  a: *g\n", "g: &g 2\np:\n  a: 1\n", None),
+    ],
+)
+def test_an_entry_takes_its_lines_to_another_file_where_they_mean_the_same(source, target, after):
+    assert carried(source.encode(), ("p", "a"), target.encode(), ("p", "a")) == (after and after.encode())
 
 
 def test_a_scope_sent_back_keeps_the_spelling_of_what_did_not_change():
@@ -122,7 +166,7 @@ def test_a_scope_sent_back_keeps_the_spelling_of_what_did_not_change():
 def test_json_stays_as_its_formatter_would_write_it(indent):
     before = {"version": 1, "projects": {"a": {"gpus": {"gpu": 1}, "tier": "x"}, "b": {}}}
     after = {"version": 1, "projects": {"a": {"gpus": {"gpu": 2}}, "b": {"tier": "y"}, "c": {"gpus": {"gpu": 1}}}}
-    result = edited(json.dumps(before, indent=indent).encode(), {}, [Edit(path=["projects"], value=after["projects"])])
+    result = with_edits(json.dumps(before, indent=indent).encode(), [Edit(path=["projects"], value=after["projects"])])
     assert result.decode() == json.dumps(after, indent=indent)
 
 
@@ -160,5 +204,5 @@ def as_text(content):
 def test_any_edit_of_any_layout_reads_back_in_another_parser(writer, body, data):
     before = json.loads(json.dumps({"version": 1, "body": body}))
     after = {"version": 1, "body": varied(data, copy.deepcopy(body))}
-    result = edited(WRITERS[writer](before).encode(), {}, [Edit(path=["body"], value=after["body"])])
+    result = with_edits(WRITERS[writer](before).encode(), [Edit(path=["body"], value=after["body"])])
     assert as_text((json.loads if "json" in writer else yaml.safe_load)(result)) == as_text(after)

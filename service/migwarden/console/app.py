@@ -17,8 +17,10 @@ from migwarden import __version__
 from migwarden.console import api_examples, draft_routes, policy_routes, report_routes
 from migwarden.console.guard import Guard
 from migwarden.console.live import Cluster
-from migwarden.console.policy_file import BrokenFileError, PolicyFile, StaleError, UnwritableError
+from migwarden.console.policy_file import PolicyFile, StaleError
+from migwarden.console.replacing import UnwritableError
 from migwarden.console.schemas import PolicyProblem, Refusal
+from migwarden.console.versions import BrokenFileError
 from migwarden.errors import UserError, printable
 from migwarden.problems import PolicyError, Problem, dotted
 
@@ -32,7 +34,7 @@ _STATUSES: dict[type[UserError], HTTPStatus] = {
 }
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     401: {"model": Refusal, "description": "The token is missing or wrong."},
-    409: {"model": Refusal, "description": "The file on disk has errors, or cannot be read or written."},
+    409: {"model": Refusal, "description": "A file on disk has errors, or cannot be read or written."},
     422: {"model": Refusal, "description": "The request is not valid, or would make the policy invalid."},
 }
 

@@ -51,17 +51,18 @@ def router(file: PolicyFile, cluster: Cluster) -> APIRouter:
         """The diff of these edits, their problems, and what deploying the result would break. Nothing is saved."""
         old = matching(await to_thread(file.read), if_match)
         try:
-            new = await to_thread(changes.changed, old, change.edits)
+            outcome = await to_thread(changes.changed, old, change.edits)
         except PolicyError as error:
             return edit_schemas.Preview(valid=False, diff="", problems=schemas.PolicyProblem.each_of(error.problems))
         preview = edit_schemas.Preview(
-            valid=new.valid_resolver is not None,
-            diff=await to_thread(changes.file_diff, old, new),
-            problems=schemas.PolicyProblem.each_of(new.problems),
+            valid=outcome.is_valid,
+            files=outcome.files,
+            diff=await to_thread(outcome.diff),
+            problems=schemas.PolicyProblem.each_of(outcome.problems),
             leftovers=await to_thread(schemas.PolicyProblem.each_of, changes.leftovers(old, change.edits)),
         )
         if live and preview.valid:
-            await _add_impact(preview, cluster, old.resolver, new.resolver)
+            await _add_impact(preview, cluster, old.resolver, outcome.new.resolver)
         return preview
 
     return routes

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from fastapi import Header
 
 from migwarden.console import changes
-from migwarden.console.policy_file import PolicyFile, StaleError, Version
+from migwarden.console.policy_file import PolicyFile, StaleError
+from migwarden.console.versions import Version
 from migwarden.policy.resolver import Resolver
 from migwarden.problems import PolicyError
 from migwarden.yamlio.edits import Edit
@@ -35,7 +36,7 @@ def matching(version: Version, if_match: str | None) -> Version:
 def drafted(file: PolicyFile, edits: Sequence[Edit], if_match: str | None) -> Drafted:
     saved = matching(file.read(), if_match)
     try:
-        new = changes.validly_changed(saved, edits)
+        new = changes.validly_changed(saved, edits).new
     except PolicyError:
         return Drafted(saved, saved.resolver, "invalid-draft")
     return Drafted(saved, new.resolver, "file" if new is saved else "draft")

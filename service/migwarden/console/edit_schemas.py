@@ -7,17 +7,46 @@ from pydantic import ConfigDict, Field, JsonValue, SkipValidation, field_validat
 
 from migwarden.console.merge import Choice, Merged, Move
 from migwarden.console.schemas import MAX_EDITS, Body, ClusterState, FindingGroup, PolicyProblem
-from migwarden.policy.model import Policy
+from migwarden.policy import model
 from migwarden.yamlio.edits import Edit
+
+
+class InAFile(model.Model):
+    file: str | None = None
+    """Where the policy includes files, the one that holds this. Set it to move this to another."""
+
+
+class Project(InAFile, model.Project):
+    """One namespace."""
+
+
+class Loan(InAFile, model.Loan):
+    """Raises one project's grant for a time, and lowers another's."""
+
+
+class Policy(model.Policy):
+    """A migwarden policy, with the projects and loans of the files that it includes."""
+
+    projects: dict[str, Project] = {}  # type: ignore[assignment]
+    loans: list[Loan] = []  # type: ignore[assignment]
+
+
+class PolicyPart(Body):
+    name: str
+    """From the policy's folder."""
+    department: str | None
+    """The one that includes it. null for the policy's own file."""
 
 
 class PolicyDocument(Body):
     file: str
     location: str
     """The file's absolute path."""
+    files: list[PolicyPart]
+    """The policy's own file, and then those that it includes."""
     etag: str
     policy: SkipValidation[Policy]
-    """Only the keys that the file sets, with quantities spelled as Kubernetes would."""
+    """Only the keys that the files set, with quantities spelled as Kubernetes would."""
     problems: list[PolicyProblem]
 
 
@@ -28,13 +57,17 @@ class Change(Body):
 
 class Saved(Body):
     etag: str
+    files: list[str]
+    """Those that were written."""
     diff: str
     problems: list[PolicyProblem]
-    """The new file's warnings, and what still names a project that was removed."""
+    """The new policy's warnings, and what still names a project that was removed."""
 
 
 class Preview(Body):
     valid: bool
+    files: list[str] = []
+    """Those that saving would write."""
     diff: str
     problems: list[PolicyProblem]
     leftovers: list[PolicyProblem] = []

@@ -18,8 +18,8 @@ def inherited(policy: dict[str, Any], edits: Sequence[Edit], parents: Parents) -
     for edit in edits:
         with contextlib.suppress(PolicyError):
             policy = applied(policy, [edit])
-    # Nothing inherits from a project, and there may be thousands.
-    wider, problems = shape.build(policy | {"projects": {}})
+    # Nothing inherits from a project or a loan, and there may be thousands.
+    wider, problems = shape.build(policy | {"projects": {}, "loans": []})
     if wider is None:
         raise PolicyError(problems)
     resolver = Resolver(wider)

@@ -34,6 +34,9 @@ def holds_counts(path: Path) -> bool:
 
 
 def key_meaning(parent: Path, key: str) -> str:
+    match parent:
+        case ("prices",) | ("loans", _, "gpus"):
+            return kinds.budget_name(key)
     return kinds.budget_name(key) if holds_counts(parent) else key
 
 
@@ -68,6 +71,8 @@ def meaning(path: Path, value: Any) -> Any:
 def _reader(path: Path) -> Callable[[str], Any]:
     if holds_counts(path[:-1]):
         return int
+    if path[:1] == ("prices",):
+        return float
     match in_scope(path):
         case ("priority" | "ndots",) | ("gpuClass", "priority"):
             return int

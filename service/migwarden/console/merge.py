@@ -27,7 +27,7 @@ from migwarden.yamlio.edits import Edit
 Choice = Literal["mine", "theirs"]
 Data = dict[str, Any]
 
-_EXCEPTIONS = "exceptions"
+_LISTS = ("exceptions", "loans")
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def merge(
     base: Data, mine: Data, theirs: Data, moves: Iterable[Move] = (), choices: Mapping[str, Choice] | None = None
 ) -> Merged:
     """`choices` settle conflicts by their ids."""
-    base, mine, theirs = map(_with_named_exceptions, (base, mine, theirs))
+    base, mine, theirs = map(_with_named_items, (base, mine, theirs))
     differences = list(_differences((), base, mine, theirs))
     found = list(_move_conflicts(differences, [*moves, *_typed_moves(differences)]))
     in_moves = {difference for conflict in found for difference in conflict.differences}
@@ -106,22 +106,30 @@ def merge(
     choices = choices or {}
     withheld = {each for conflict in found if choices.get(conflict.id) != "mine" for each in conflict.differences}
     taken = [each for each in differences if each.by_me and not each.agreed and each not in withheld]
-    return Merged(list(_edits(taken, theirs)), [conflict for conflict in found if conflict.id not in choices])
+    return Merged(
+        list(_edits(taken, base, mine, theirs)), [conflict for conflict in found if conflict.id not in choices]
+    )
 
 
-def _with_named_exceptions(policy: Data) -> Data:
-    """Each exception stands alone, so this one list is merged like a map. Any other list is a single value."""
+def _with_named_items(policy: Data) -> Data:
+    """Each exception and loan stands alone, so these lists are merged like maps. Any other list is a single value."""
+    return policy | {section: _named(section, policy.get(section)) for section in _LISTS}
+
+
+def _named(section: str, listed: Any) -> Data:
     named: Data = {}
     seen: Counter[str] = Counter()
-    listed = policy.get(_EXCEPTIONS)
-    for exception in listed if isinstance(listed, list) else ():
-        fields = exception if isinstance(exception, dict) else {}
-        name = f"{fields.get('namespace')}/{fields.get('rule')}"
+    for item in listed if isinstance(listed, list) else ():
+        fields = item if isinstance(item, dict) else {}
+        if section == "loans":
+            name = f"{fields.get('to')} from {fields.get('from') or 'the budget'}"
+        else:
+            name = f"{fields.get('namespace')}/{fields.get('rule')}"
         if labels := fields.get("matchLabels"):
             name += f" {json.dumps(labels, sort_keys=True)}"
         seen[name] += 1
-        named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = exception
-    return policy | {_EXCEPTIONS: named}
+        named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = item
+    return named
 
 
 def _differences(path: Path, base: Any, mine: Any, theirs: Any) -> Iterator[Difference]:
@@ -146,7 +154,7 @@ def _merges_by_key(path: Path, base: Any, mine: Any, theirs: Any) -> bool:
         return False
     if len(path) <= 1:
         return True
-    if path[0] == _EXCEPTIONS:
+    if path[0] in _LISTS:
         return False
     if ABSENT not in sides:
         return True
@@ -226,15 +234,22 @@ def _chains(moves: list[tuple[set[Path], Move]]) -> list[list[Move]]:
     return [chain for _, chain in chains]
 
 
-def _edits(taken: list[Difference], theirs: Data) -> Iterator[Edit]:
-    exceptions = {}
+def _edits(taken: list[Difference], base: Data, mine: Data, theirs: Data) -> Iterator[Edit]:
+    lists: dict[str, Data] = {}
     for difference in taken:
-        if difference.path[0] == _EXCEPTIONS:
-            exceptions[difference.path[1]] = difference.mine
+        if difference.path[0] in _LISTS:
+            lists.setdefault(difference.path[0], {})[difference.path[1]] = difference.mine
         elif difference.mine is ABSENT:
             yield Edit.model_construct(op="remove", path=[*difference.path])
         else:
             yield Edit.model_construct(op="set", path=[*difference.path], value=difference.mine)
-    if exceptions:
-        kept = [exception for exception in (theirs[_EXCEPTIONS] | exceptions).values() if exception is not ABSENT]
-        yield Edit.model_construct(op="set", path=[_EXCEPTIONS], value=kept)
+    for section, changed in lists.items():
+        merged = theirs[section] | changed
+        # An item whose name I changed, such as a loan's receiver, stays in its place, and so keeps its comments.
+        pairs = zip(base[section], mine[section], strict=False)
+        renamed = {old: new for old, new in pairs if old not in mine[section] and new not in base[section]}
+        order = dict.fromkeys(
+            [*(each for name in theirs[section] for each in (name, renamed.get(name, name))), *merged]
+        )
+        kept = [merged[name] for name in order if merged.get(name, ABSENT) is not ABSENT]
+        yield Edit.model_construct(op="set", path=[section], value=kept)

@@ -9,16 +9,17 @@ from pydantic import SkipValidation
 
 from migwarden.console import changes
 from migwarden.console.drafts import IfMatch, matching
-from migwarden.console.edit_schemas import Change, PolicyDocument, Saved
-from migwarden.console.policy_file import PolicyFile, Version
+from migwarden.console.edit_schemas import Change, PolicyDocument, Project, Saved
+from migwarden.console.policy_file import PolicyFile
 from migwarden.console.schemas import PolicyProblem, Refusal
+from migwarden.console.versions import Version
 from migwarden.policy import model
 from migwarden.problems import unknown
 from migwarden.yamlio.edits import Edit
 
-_SECTIONS = {"tiers": model.Tier, "departments": model.Department, "projects": model.Project}
+_SECTIONS = {"tiers": model.Tier, "departments": model.Department, "projects": Project}
 _WRITE_REFUSALS: dict[int | str, dict[str, Any]] = {
-    412: {"model": Refusal, "description": "The file has changed since it had that `ETag`."},
+    412: {"model": Refusal, "description": "A file has changed since the policy had that `ETag`."},
     428: {"model": Refusal, "description": "`If-Match` is missing."},
 }
 _NO_SCOPE: dict[int | str, dict[str, Any]] = {404: {"model": Refusal, "description": "There is no such scope."}}
@@ -35,12 +36,13 @@ class _Writer:
         return matching(self.file.read(), if_match)
 
     def save(self, old: Version, edits: list[Edit], response: Response) -> Saved:
-        new = changes.validly_changed(old, edits)
+        outcome = changes.validly_changed(old, edits)
+        new = outcome.new
         if new is not old:
             self.file.replace(old, new)
         response.headers["ETag"] = new.etag
-        problems = PolicyProblem.each_of([*new.problems, *changes.leftovers(old, edits)])
-        return Saved(etag=new.etag, diff=changes.file_diff(old, new), problems=problems)
+        problems = [*new.warnings, *changes.dropped_files(old, new), *changes.leftovers(old, edits)]
+        return Saved(etag=new.etag, files=outcome.files, diff=outcome.diff(), problems=PolicyProblem.each_of(problems))
 
 
 def router(file: PolicyFile) -> APIRouter:
@@ -50,9 +52,11 @@ def router(file: PolicyFile) -> APIRouter:
     def get_policy() -> Response:
         """The whole policy, its warnings, and the `ETag` that a write needs."""
         version = file.read()
-        problems = [problem.model_dump() for problem in PolicyProblem.each_of(version.problems)]
-        body = {"file": version.name, "etag": version.etag, "policy": version.data, "problems": problems}
-        return JSONResponse(body | {"location": str(file.path.absolute())}, headers={"ETag": version.etag})
+        problems = [problem.model_dump() for problem in PolicyProblem.each_of(version.warnings)]
+        files = [{"name": name, "department": version.departments.get(name)} for name in version.files]
+        places = {"file": str(file.path), "location": str(file.path.absolute()), "files": files}
+        body = {"etag": version.etag, "policy": version.data, "problems": problems}
+        return JSONResponse(places | body, headers={"ETag": version.etag})
 
     @routes.patch("", responses=_WRITE_REFUSALS)
     def edit_policy(change: Change, response: Response, if_match: IfMatch = None) -> Saved:
@@ -113,7 +117,7 @@ def _add_section(routes: APIRouter, writer: _Writer, section: str, shape: Any) -
 
     @routes.delete(path, name=f"delete_{noun}", responses=_WRITE_REFUSALS | _NO_SCOPE)
     def delete_scope(name: str, response: Response, if_match: IfMatch = None) -> Saved:
-        """Remove the scope from the file. No deploy deletes a namespace or its workloads."""
+        """Remove the scope from its file. No deploy deletes a namespace or its workloads."""
         old = writer.expected(if_match)
         existing(old, name)
         return writer.save(old, [Edit(op="remove", path=[section, name])], response)

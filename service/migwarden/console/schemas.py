@@ -30,8 +30,10 @@ class PolicyProblem(Body):
     path: list[str | int]
     other: list[str | int]
     """The other half of a conflict, or empty."""
+    file: str | None
+    """From the policy's folder. `path` is within the whole policy, whichever file this is."""
     line: int | None
-    """In the file as it would be saved."""
+    """In that file as it would be saved."""
 
     @classmethod
     def each_of(cls, problems: Iterable[Problem]) -> list["PolicyProblem"]:

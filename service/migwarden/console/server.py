@@ -11,9 +11,10 @@ import uvicorn
 
 from migwarden.console.app import create_app
 from migwarden.console.live import Cluster
-from migwarden.console.policy_file import BrokenFileError, PolicyFile
+from migwarden.console.policy_file import PolicyFile
+from migwarden.console.versions import BrokenFileError
 from migwarden.errors import UserError
-from migwarden.problems import PolicyError
+from migwarden.validation import load_policy
 
 
 def serve(policy: Path, kubeconfig: Path | None, context: str | None, port: int, ready: Callable[[str], None]) -> None:
@@ -21,8 +22,9 @@ def serve(policy: Path, kubeconfig: Path | None, context: str | None, port: int,
     file = PolicyFile(policy)
     try:
         _ = file.read().data
-    except BrokenFileError as error:
-        raise PolicyError(error.problems) from None
+    except BrokenFileError:
+        # This raises the same errors, with the files named from the working directory.
+        load_policy(policy)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -48,12 +48,15 @@ def applied(data: Any, edits: Iterable[Edit]) -> Any:
     return data
 
 
-def edited(content: bytes, understood: Any, edits: Iterable[Edit]) -> bytes:
-    """`understood` is the policy as the API shows it: a value sent back in that spelling keeps the file's own."""
-    old = read_documents(content)[0].value
-    wanted = _in_old_spelling(applied(old, edits), old, understood)
-    if not isinstance(wanted, dict) or "version" not in wanted:
-        raise PolicyError([Problem("this key is required", ("version",))])
+def edited(content: bytes, understood: Any, wanted: dict[str, Any]) -> bytes:
+    """`understood` is the file as the API shows it. What `wanted` has as it is there keeps the file's spelling."""
+    documents = read_documents(content)
+    old = documents[0].value if documents else {}
+    # What the API leaves out, such as an included file's `version`, is not the caller's to remove.
+    unshown = {key: value for key, value in old.items() if key not in understood}
+    wanted = _in_old_spelling(unshown | wanted, old, unshown | understood)
+    if wanted is old:
+        return content
     text, mark, encoding = decode(content)
     result = mark + spliced(text, old, wanted).encode(encoding)
     _prove(result, old, wanted)
@@ -98,12 +101,12 @@ def _with(holder: Any, path: KeyPath, depth: int, value: Any) -> Any:
 
 
 def _in_old_spelling(wanted: Any, old: Any, understood: Any) -> Any:
-    if wanted is old or _as_read(wanted) in (old, _as_read(understood)):
+    if wanted is old or wanted is understood or _as_read(wanted) in (old, _as_read(understood)):
         return old
     if isinstance(wanted, dict) and isinstance(old, dict) and isinstance(understood, dict):
         return {
             key: _in_old_spelling(value, old[key], understood[key]) if key in old and key in understood else value
-            for key, value in wanted.items()
+            for key, value in ({key: None for key in old if key in wanted} | wanted).items()
         }
     if isinstance(wanted, list) and isinstance(old, list) and isinstance(understood, list):
         spellings = [(_as_read(shown), written) for shown, written in zip(understood, old, strict=True)]

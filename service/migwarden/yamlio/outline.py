@@ -46,11 +46,11 @@ class Member:
         return max(self.key_end, self.value.end)
 
 
-def outline(text: str) -> Node:
-    """The one mapping of a text that has already been read as a policy."""
+def outline(text: str) -> Node | None:
+    """The one mapping of a text that has already been read as a policy's file, if it has one."""
     events = yaml.parse(text, yaml.CBaseLoader)
-    first = next(event for event in events if isinstance(event, yaml.MappingStartEvent))
-    return _node(first, events, text)
+    first = next((event for event in events if isinstance(event, yaml.MappingStartEvent)), None)
+    return _node(first, events, text) if first else None
 
 
 def _node(event: Any, events: Iterator[Any], text: str) -> Node:

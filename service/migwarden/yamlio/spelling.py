@@ -12,6 +12,7 @@ from migwarden.yamlio.outline import Node
 
 # Safe without quotes, between braces too.
 _PLAIN = re.compile(r"\w(?:[\w ./+@()-]*[\w.)])?")
+_DAY = re.compile(r"[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])")
 _NUMBER = re.compile(r"(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
@@ -46,7 +47,7 @@ class Style:
         if quote == "'" and value.isprintable():
             return "'" + value.replace("'", "''") + "'"
         replaces_bare_number = old is not None and _NUMBER.fullmatch(value)
-        if not quote and (replaces_bare_number or (not self.json and _reads_as_text(value))):
+        if not quote and (replaces_bare_number or (not self.json and (_DAY.fullmatch(value) or _reads_as_text(value)))):
             return value
         quoted = json.dumps(value, ensure_ascii=False)
         return "".join(char if char.isprintable() or ord(char) > 0xFFFF else f"\\u{ord(char):04x}" for char in quoted)

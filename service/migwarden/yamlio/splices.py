@@ -6,6 +6,7 @@ does not concern, and it drops the comment above a key when the key before is re
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from migwarden.yamlio.outline import Member, Node, outline
@@ -15,22 +16,38 @@ _Added = list[tuple[Any, Any]]
 # The collection that holds a node, and the node's member of it.
 _Place = tuple[Node, Member]
 
+# An item that keeps fewer of its values, such as one of a loan's five, is a new one in the place of another.
+_SAME_ITEM = 1 / 4
 _COMMA = re.compile(r"(?:\s|#[^\n]*\n)*(,)[ \t]*")
 _REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:#[^\r\n]*)?(?=\r?\n)")
 _COLON = re.compile(r"[ \t]*:(?:[ \t]+[&!]\S+)*")
 _GAP_BEFORE_COMMENT = re.compile(r"[\]},]*(  +)#")
 _NUMBER_OR_FLAG = re.compile("0|[1-9][0-9]{0,17}|true|false")
+_ONLY_COMMENTS = re.compile(r"(?:(?:---)?[ \t]*(?:#[^\r\n]*)?\r?\n)*")
 _COMMENT_LINE = re.compile(r"( *)#[^\n]*\n")
 
 
 def spliced(text: str, old: Any, new: Any) -> str:
     """`text` says `old`. The result is meant to say `new`, which anchors can foil: the caller reads it back."""
     root = outline(text)
+    if root is None or not root.members:
+        return _first_keys(text, root, new)
     style = Style.of(text, root)
     missing_newline = "" if text.endswith("\n") else style.newline
     splicer = _Splicer(text + missing_newline, style)
     splicer.mapping(root, old, new, None)
     return splicer.result().removesuffix(missing_newline)
+
+
+def _first_keys(text: str, braces: Node | None, new: Any) -> str:
+    """Into a text that holds only comments, or `{}`."""
+    style = Style(json=braces is not None, newline="\r\n" if "\r\n" in text else "\n", step=2, inline_leaves=True)
+    if braces:
+        return text[: braces.content_start] + style.spread(new, "") + text[braces.end :]
+    ended = text if not text or text.endswith("\n") else text + style.newline
+    # After `null`, or the end of a document, the keys need a new one.
+    start = "" if _ONLY_COMMENTS.fullmatch(ended) else f"---{style.newline}"
+    return ended + start + style.block_body(new, 0)
 
 
 class _Splicer:
@@ -76,8 +93,7 @@ class _Splicer:
         self.members(node, kept, added, new, place)
 
     def sequence(self, node: Node, old: Any, new: Any, place: _Place) -> None:
-        gone = [index for index, item in enumerate(old) if item not in new][: max(0, len(old) - len(new))]
-        kept = [member for member in node.members if member.key not in gone][: len(new)]
+        kept = [node.members[index] for index in _continued(_typed(old), _typed(new))]
         for member, item in zip(kept, new, strict=False):
             self.value(node, member, old[member.key], item)
         self.members(node, kept, list(enumerate(new))[len(kept) :], new, place)
@@ -184,6 +200,32 @@ class _Splicer:
 
     def indent_of(self, member: Member) -> str:
         return self.text[line_start(self.text, member.start) : member.start]
+
+
+def _continued(old: list[Any], new: list[Any]) -> Iterator[int]:
+    """For the first items of `new`, which of `old` each one was, so that comments stay with their items."""
+    start = 0
+    for position, item in enumerate(new):
+        later, candidates = new[position + 1 :], []
+        for index in range(start, len(old)):
+            candidates.append(index)
+            if old[index] == item or old[index] in later:
+                break
+        if not candidates:
+            return
+        best = max(candidates, key=lambda index: _likeness(old[index], item))
+        if _likeness(old[best], item) < _SAME_ITEM and not any(each in later for each in old[start:]):
+            return
+        yield best
+        start = best + 1
+
+
+def _likeness(old: Any, new: Any) -> float:
+    if old == new:
+        return 1
+    if isinstance(old, dict) and isinstance(new, dict) and len(old) > 1:
+        return sum(new.get(key) == value for key, value in old.items()) / (len(old) + 1)
+    return _SAME_ITEM
 
 
 def _without(members: list[Member], kept: list[Member]) -> list[Member]:
