@@ -33,6 +33,24 @@ def move(page, to, amount=1):
     press(page, "Move")
 
 
+def fill(within, values):
+    """By their labels. A select gets the option with that text."""
+    for label, value in values.items():
+        control = within.get_by_label(label, exact=True)
+        if control.evaluate("(element) => element.matches('select')"):
+            control.select_option(label=value)
+        else:
+            control.fill(value)
+
+
+def add_key(page, noun, key, value):
+    """To a map. The focus moves to the new key's field."""
+    page.get_by_label(f"New {noun}", exact=True).fill(key)
+    page.keyboard.press("Enter")
+    field = page.locator(f"input:focus[data-key$='\"{key}\"]']")
+    field.fill(value)
+
+
 def save(page):
     go(page, "review")
     press(page, "Save")

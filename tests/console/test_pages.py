@@ -17,7 +17,11 @@ PAGES = {
     "edit/tiers/lab": "Tier lab",
     "edit/departments/physics": "Department physics",
     "edit/projects/optics": "Project optics",
+    "edit/loans": "Loans",
+    "edit/exceptions": "Exceptions",
+    "edit/prices": "Prices",
     "new": "Add a project",
+    "add/nodePools": "Add a node pool",
     "review": "Review and save",
     "api": "API",
 }

@@ -5,15 +5,21 @@ export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other
 export const startsWith = (path, prefix) => prefix.every((step, index) => step === path[index]);
 export const overlap = (one, other) => startsWith(one, other) || startsWith(other, one);
 
-/** By own keys only: "constructor" is a fine name for a project. */
+/** The sections whose entries have names, and a form each. */
+export const NAMED = ["tiers", "departments", "projects", "nodePools"];
+
+const holds = (node, step) => (typeof step === "number" ? Array.isArray(node) : isMap(node));
+
+/** By own keys only: "constructor" is a fine name for a project. A number is an index into a list. */
 export function at(data, path) {
-  return path.reduce((node, step) => (isMap(node) && Object.hasOwn(node, step) ? node[step] : undefined), data);
+  return path.reduce((node, step) => (holds(node, step) && Object.hasOwn(node, step) ? node[step] : undefined), data);
 }
 
 /** `undefined` removes the value. */
 export function withValue(data, [step, ...rest], value) {
   if (step === undefined) return value;
   if (value === undefined && at(data, [step]) === undefined) return data;
+  if (typeof step === "number") return data.with(step, withValue(data[step], rest, value));
   const copy = { ...(isMap(data) ? data : {}), [step]: withValue(at(data, [step]), rest, value) };
   if (copy[step] === undefined) delete copy[step];
   return copy;
@@ -38,7 +44,7 @@ export function* differences(before, after, path = []) {
 export function scopesOf(policy, paths) {
   const kept = {};
   for (const [section, name] of paths) {
-    const named = ["tiers", "departments", "projects"].includes(section);
+    const named = NAMED.includes(section);
     const value = at(policy, named ? [section, name] : [section]);
     if (value === undefined) continue;
     if (named) (kept[section] ??= Object.create(null))[name] = value;

@@ -87,7 +87,7 @@ class Draft extends EventTarget {
     let working = withValue(this.working, path, value);
     for (let depth = path.length - 1; value === undefined && depth > keep; depth--) {
       const parent = path.slice(0, depth);
-      if (!same(at(working, parent), {})) break;
+      if (typeof parent.at(-1) === "number" || !same(at(working, parent), {})) break;
       const before = this.saved(parent);
       working = withValue(working, parent, before === null || same(before, {}) ? before : undefined);
     }

@@ -13,12 +13,13 @@ const PAGES = new Map([
   ["try", async () => (await import("./pages/try.js")).tryPage],
   ["plan", async () => (await import("./pages/plan.js")).planPage],
   ["edit", async () => (await import("./pages/edit.js")).editPage],
-  ["new", async () => (await import("./pages/edit.js")).newProjectPage],
+  ["new", async () => (await import("./pages/add.js")).newProjectPage],
+  ["add", async () => (await import("./pages/add.js")).addPage],
   ["review", async () => (await import("./pages/review.js")).reviewPage],
   ["api", async () => (await import("./pages/api.js")).apiPage],
 ]);
 const conflictsPage = async () => (await import("./pages/conflicts.js")).conflictsPage;
-const EDITING = ["edit", "new", "review"];
+const EDITING = ["edit", "new", "add", "review"];
 // Another tab changes the draft with each key that is pressed there.
 const OTHER_TAB_PAUSE_MS = 300;
 const main = document.getElementById("main");

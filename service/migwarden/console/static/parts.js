@@ -1,5 +1,6 @@
 // Pieces that several pages show.
 
+import { NAMED } from "./data.js";
 import { address, fill, h } from "./dom.js";
 import { draft } from "./draft.js";
 import { count, dotted } from "./words.js";
@@ -106,9 +107,8 @@ export function violations(list) {
 
 /** The form that holds a path of the policy, if one does. */
 export function formAddress(path) {
-  if (path[0] === "cluster") return address("edit", "cluster");
-  const exists =
-    ["tiers", "departments", "projects"].includes(path[0]) && path.length > 1 && draft.get(path.slice(0, 2));
+  if (["cluster", "loans", "exceptions", "prices"].includes(path[0])) return address("edit", path[0]);
+  const exists = NAMED.includes(path[0]) && path.length > 1 && draft.get(path.slice(0, 2));
   return exists ? address("edit", path[0], path[1]) : null;
 }
 
@@ -118,19 +118,24 @@ export function pathLink(path) {
 }
 
 export function problems(list) {
-  const row = ({ path, line, message }) =>
-    h("li", h("div.subject", pathLink(path), line && h("span.muted", ` line ${line}`)), h("div.message", message));
+  const row = ({ path, file, line, message }) => {
+    const place = [file, line && `line ${line}`].filter(Boolean).join(", ");
+    return h("li", h("div.subject", pathLink(path), " ", h("span.muted", place)), h("div.message", message));
+  };
   return pagedRows(list, 10, row);
 }
 
-export function diff(text, label) {
+/** With `named`, each file's lines follow its name. */
+export function diff(text, label, { named = false } = {}) {
   const kinds = { "+": "added", "-": "removed", "@": "hunk" };
-  const lines = text
-    .split("\n")
-    .slice(2, -1)
-    .map((line) => line.replace(/\r$/, ""));
-  const row = (line) => h(`div.${kinds[line[0]] ?? "context"}`, line);
-  return paged(lines, 400, (shown) => h("div.diff", { role: "group", "aria-label": label }, shown.map(row)));
+  const lines = text.split(/\r?\n/).slice(0, -1);
+  const startsFile = (index) => ["--- ", "+++ ", "@@ "].every((start, by) => lines[index + by]?.startsWith(start));
+  const rows = lines.flatMap((line, index) => {
+    if (startsFile(index)) return named ? [["name", line.slice("--- ".length)]] : [];
+    return startsFile(index - 1) ? [] : [[kinds[line[0]] ?? "context", line]];
+  });
+  const row = ([kind, line]) => h(`div.${kind}`, line);
+  return paged(rows, 400, (shown) => h("div.diff", { role: "group", "aria-label": label }, shown.map(row)));
 }
 
 export function failure(error) {

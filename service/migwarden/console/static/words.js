@@ -19,7 +19,7 @@ export const dotted = (path) =>
   path.map((step, index) => (typeof step === "number" ? `[${step}]` : index ? `.${step}` : step)).join("");
 
 export function spelled(value) {
-  if (Array.isArray(value)) return value.length ? value.map(spelled).join(", ") : "none";
+  if (Array.isArray(value)) return value.length ? value.map(nested).join(", ") : "none";
   if (value === null || typeof value !== "object") return String(value);
   const entries = Object.entries(value).map(([key, inner]) => `${key}: ${nested(inner)}`);
   return entries.length ? entries.join(", ") : "none";

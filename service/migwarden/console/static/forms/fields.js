@@ -3,7 +3,7 @@
 import { same, startsWith } from "../data.js";
 import { fill, h, newId } from "../dom.js";
 import { draft } from "../draft.js";
-import { errorsOf } from "../parts.js";
+import { datalist, errorsOf } from "../parts.js";
 import { dotted, spelled } from "../words.js";
 
 const YES_OR_NO = [
@@ -11,12 +11,19 @@ const YES_OR_NO = [
   [false, "no"],
 ];
 
+const INHERITING = ["tiers", "departments", "projects"];
+
+/** The choices of a select, each shown as it is written. */
+export const named = (names) => names.map((name) => [name, name]);
+
 const keyOf = (path) => JSON.stringify(path);
 
 /** What was typed, as the value that the same text would have in YAML. The server judges it. */
 export const READ = {
   text: (text) => text,
   amount: (text) => (/^-?(0|[1-9]\d{0,14})$/.test(text) ? Number(text) : text),
+  // A number only where that keeps every digit.
+  price: (text) => (/^(0|[1-9]\d{0,9})(\.\d{0,3}[1-9])?$/.test(text) ? Number(text) : text),
   list: (text) =>
     text === "[]"
       ? []
@@ -33,6 +40,7 @@ const shown = (value) => (value === undefined ? "" : Array.isArray(value) && !va
 
 /** What a scope gets from its parents, as the draft has them. */
 export async function inheritedBy(scope) {
+  if (!INHERITING.includes(scope[0])) return [];
   const parents = () => {
     const { tier, department } = scope[0] === "projects" ? (draft.get(scope) ?? {}) : {};
     return { section: scope[0], tier, department };
@@ -52,6 +60,10 @@ export class Form {
     this.scope = scope;
     this.inheritedValues = inherited;
     this.redraw = redraw;
+  }
+
+  get inherits() {
+    return INHERITING.includes(this.scope[0]);
   }
 
   get(path) {
@@ -114,13 +126,15 @@ export class Form {
     return slot;
   }
 
-  input(path, label, { read = READ.amount, placeholder = "", keep, also, numeric, orAny } = {}) {
+  input(path, label, { read = READ.amount, placeholder = "", keep, also, numeric, orAny, suggestions } = {}) {
     const inherited = this.inherited(path);
     // A count that is empty is sent as it is, to be refused: it must not pass for a removal.
     const valueOf = (text) => (text === "" && !numeric ? undefined : text === "null" ? null : read(text));
     const typed = this.#typed.get(keyOf(path));
     const stillHolds = typed !== undefined && same(valueOf(typed.trim()), this.get(path));
+    const list = suggestions && datalist(newId(), suggestions);
     const control = h("input", {
+      list: list?.id,
       value: stillHolds ? typed : shown(this.get(path)),
       placeholder: inherited ? shown(inherited.value) : placeholder,
       title: inherited && `Inherits ${shown(inherited.value)} from ${inherited.scope}`,
@@ -132,14 +146,20 @@ export class Form {
         this.set(path, valueOf(control.value.trim()), keep);
       },
     });
-    return this.#bound(path, control, label, also);
+    const slot = this.#bound(path, control, label, also);
+    if (list) slot.append(list);
+    return slot;
   }
 
-  /** `choices` are [value, text]. The first option leaves the value out. */
-  select(path, label, choices, { absent = "–", redraws = false } = {}) {
+  /** `choices` are [value, text]. Unless `absent` is false, the first option leaves the value out. */
+  select(path, label, choices, { absent = "–", redraws = false, unsets = false } = {}) {
     const [current, inherited] = [this.get(path), this.inherited(path)];
     const textOf = (value) => choices.find(([choice]) => choice === value)?.[1] ?? String(value);
-    const all = [[undefined, inherited ? `(${textOf(inherited.value)})` : absent], ...choices];
+    const all = [
+      ...(absent === false ? [] : [[undefined, inherited ? `(${textOf(inherited.value)})` : absent]]),
+      ...choices,
+      ...(unsets && this.inherits ? [[null, "null"]] : []),
+    ];
     if (!all.some(([value]) => value === current)) all.push([current, textOf(current)]);
     const oninput = () => {
       this.set(path, all[control.selectedIndex][0]);
@@ -148,13 +168,20 @@ export class Form {
     const control = h(
       "select",
       { oninput },
-      all.map(([value, text]) => h("option", { selected: value === current }, text)),
+      all.map(([value, text]) =>
+        h(value === undefined ? "option.absent" : "option", { selected: value === current }, text),
+      ),
     );
     return this.#bound(path, control, label);
   }
 
+  /** An input with its label above it. */
+  field(path, label, read = READ.text, placeholder = "", more = {}) {
+    return labelled(label, this.input(path, label, { read, placeholder, ...more }));
+  }
+
   flag(path, label, options) {
-    return this.select(path, label, YES_OR_NO, options);
+    return this.select(path, label, YES_OR_NO, { unsets: true, ...options });
   }
 }
 
@@ -166,7 +193,7 @@ export function labelled(text, slot) {
 
 /** A row of fields that are too narrow for a message, which goes below the row with its field's name. */
 export function fieldRow(selector, ...children) {
-  const row = h(selector, children);
+  const row = h(selector, ...children);
   for (const field of row.querySelectorAll(".field")) {
     const messages = field.querySelector(".problems");
     messages.dataset.field = field.querySelector("label").textContent;

@@ -1,15 +1,12 @@
 // GPU grants, budgets and caps.
 
-import { same } from "../data.js";
 import { h } from "../dom.js";
 import { draft } from "../draft.js";
 import { card, prose } from "../parts.js";
-import { SLICES, profile, spelled } from "../words.js";
+import { SLICES, profile } from "../words.js";
+import { replacing } from "./blocks.js";
 import { gpuCounts, keyFor } from "./maps.js";
 import { mover } from "./mover.js";
-
-// By path, the counts that were unticked, and what the file had there at the time.
-const unticked = new Map();
 
 /** Every profile that the policy names. */
 export function knownProfiles() {
@@ -22,33 +19,7 @@ export function knownProfiles() {
   return [...new Set(["gpu", ...resources])].sort();
 }
 
-const amountKeys = () => [...knownProfiles(), SLICES];
-
-function ownOrNot(form, key, label, counts, otherwise, start) {
-  const own = form.get([key]) != null;
-  const onchange = () => {
-    const path = [...form.scope, key];
-    const [saved, earlier] = [draft.saved(path), unticked.get(String(path))];
-    if (own) {
-      unticked.set(String(path), { counts: form.get([key]), saved });
-      form.set([key], saved === null ? null : undefined);
-    } else form.set([key], earlier && same(earlier.saved, saved) ? earlier.counts : (saved ?? start));
-    form.redraw();
-  };
-  const toggle = h(
-    "label.wrap",
-    h("input", { type: "checkbox", checked: own, onchange, "data-key": `own ${key}` }),
-    label,
-  );
-  return [toggle, form.slot([key], own ? counts() : h("p.muted", otherwise))];
-}
-
-/** `unset` says what holds if no scope sets the key. */
-function ownOrInherited(form, key, label, counts, unset) {
-  const inherited = form.get([key]) === null ? undefined : form.inherited([key]);
-  const otherwise = inherited ? `From ${inherited.scope}: ${spelled(inherited.value)}.` : unset;
-  return ownOrNot(form, key, label, counts, otherwise, inherited?.value ?? {});
-}
+export const amountKeys = () => [...knownProfiles(), SLICES];
 
 export function grantsCard(form) {
   const unset = "Not limited: whole GPUs are open, and a MIG profile needs a quota that counts it.";
@@ -63,14 +34,15 @@ export function grantsCard(form) {
   return card(
     "GPU grants",
     isProject ? "nothing else is allowed" : "for each namespace; nothing else is allowed",
-    h("div.body.stack", ownOrInherited(form, "gpus", "Set grants here", counts, unset)),
+    h("div.body.stack", replacing(form, ["gpus"], "Set grants here", counts, unset)),
     isProject && Object.keys(form.get(["gpus"]) ?? {}).length > 0 && draft.names("projects").length > 1 && mover(form),
   );
 }
 
 export function budgetCard(form) {
   const counts = () => gpuCounts(form, ["gpuBudget"], "budget", amountKeys());
-  const body = ownOrNot(form, "gpuBudget", "Set a budget", counts, "Its projects may be granted any amount.", {});
+  const unset = "Its projects may be granted any amount.";
+  const body = replacing(form, ["gpuBudget"], "Set a budget", counts, unset, { inherits: false });
   const omitted = form.get(["gpuBudget", SLICES]) === undefined ? "what it omits is 0" : "slices bounds every profile";
   const aside = `for its projects' grants together; ${omitted}`;
   return card("GPU budget", aside, h("div.body.stack", body));
@@ -79,7 +51,7 @@ export function budgetCard(form) {
 export function sharingCard(form) {
   const part = (key, label, noun, unset, omitted, options) => {
     const counts = () => [gpuCounts(form, [key], noun, amountKeys(), options), h("p.note", omitted)];
-    return h("div.body.group.stack", ownOrInherited(form, key, label, counts, unset));
+    return h("div.body.group.stack", replacing(form, [key], label, counts, unset, { inherits: key !== "gpuLimit" }));
   };
   const uncapped = "What this omits is not capped.";
   return card(

@@ -1,8 +1,9 @@
-// Fields for maps whose keys the user chooses: GPU counts, quotas and labels.
+// Fields for maps whose keys the user chooses: GPU counts, quotas, labels and prices.
 
 import { focusKey, h, newId } from "../dom.js";
 import { button, datalist } from "../parts.js";
 import { profile, slicesIn } from "../words.js";
+import { READ } from "./fields.js";
 
 const row = (name, slot, last) => h("div.map-row", h("span.path", name), slot, h("span.note", last));
 
@@ -47,7 +48,7 @@ export const keyFor = (counts, name) => Object.keys(counts ?? {}).find((key) => 
  * GPU counts, which a narrower scope replaces whole. `alsoAt` names where else a count's problems are reported.
  * With `orAny`, a MIG profile's count may be `any`, which a numeric keypad could not type.
  */
-export function gpuCounts(form, path, noun, profiles, { keep = path.length, alsoAt, orAny } = {}) {
+export function gpuCounts(form, path, noun, profiles, { keep = path.length, alsoAt, orAny, what = "profile" } = {}) {
   const counts = form.get(path) ?? {};
   const add = (name) => {
     const key = keyFor(counts, name);
@@ -68,12 +69,12 @@ export function gpuCounts(form, path, noun, profiles, { keep = path.length, also
   return h(
     "div.map",
     Object.keys(counts).map(field),
-    adder(form, path, `profile for the ${noun}`, unused, add, "Add a profile"),
+    adder(form, path, `${what} for the ${noun}`, unused, add, `Add a ${what}`),
   );
 }
 
-/** A map that merges with wider scopes key by key. */
-export function mergedMap(form, path, noun, suggestions, read) {
+/** A map whose keys are set one by one, beside any that it inherits. */
+export function keyedMap(form, path, noun, { suggestions = [], read = READ.text, placeholder } = {}) {
   const own = form.get(path) ?? {};
   const keys = [...new Set([...form.inheritedKeys(path), ...Object.keys(own)])];
   const add = (key) => {
@@ -86,5 +87,12 @@ export function mergedMap(form, path, noun, suggestions, read) {
     return row(key, form.input([...path, key], `${noun} ${key}`, { read }), last);
   };
   const unused = suggestions.filter((key) => !keys.includes(key));
-  return form.slot(path, h("div.map", keys.map(field), adder(form, path, noun, unused, add)));
+  return form.slot(
+    path,
+    h(
+      read === READ.text ? "div.map.wide" : "div.map",
+      keys.map(field),
+      adder(form, path, noun, unused, add, placeholder),
+    ),
+  );
 }

@@ -3,9 +3,10 @@
 import { h } from "../dom.js";
 import { badge, card } from "../parts.js";
 import { spelled } from "../words.js";
+import { merged, replacing } from "./blocks.js";
 import { READ, fieldRow, labelled } from "./fields.js";
 import { knownProfiles } from "./grants.js";
-import { gpuCounts, mergedMap } from "./maps.js";
+import { gpuCounts, keyedMap } from "./maps.js";
 
 const TYPES = ["all", "interactive", "training", "distributed", "inference", "other"];
 const AMOUNTS = ["gpus", "cpu", "memory", "memoryLimit"];
@@ -68,22 +69,26 @@ export function workloadsCard(form) {
   );
   const runtime = form.input([...root, "defaults", "runtime"], "default runtime", { read: READ.text });
   const gpus = [...root, "defaults", "gpus"];
-  const inheritedGpus = form.inherited(gpus);
+  const counts = () => gpuCounts(form, gpus, "default", knownProfiles());
+  const rules = h("div.body.group", h("h3", "Rules"), AMOUNTS.map(amounts), SINGLES.map(single));
+  const defaultsGroup = h(
+    "div.body.group.stack",
+    h("h3", "Defaults, where the main container has none"),
+    h("div.fields", defaults, labelled("runtime of a GPU pod", runtime)),
+    replacing(form, gpus, "Set default GPUs here", counts, `“${type}” has no default GPUs.`),
+    h("h4", "Labels"),
+    keyedMap(form, [...root, "defaults", "labels"], "default label"),
+  );
   return card(
     "Workloads",
     type === "all" ? "holds beside each type's own" : "tenants choose their type: only “all” is a boundary",
-    h("div.tabs", { role: "group", "aria-label": "Workload type" }, TYPES.map(tab)),
-    // For the problems of the types that are not shown.
-    h("div.other-types", form.slot(["workloads"])),
-    h("div.body.group", h("h3", "Rules"), AMOUNTS.map(amounts), SINGLES.map(single)),
-    h(
-      "div.body.group.stack",
-      h("h3", "Defaults, where the main container has none"),
-      h("div.fields", defaults, labelled("runtime of a GPU pod", runtime)),
-      h("h4", "GPUs", inheritedGpus && h("span.muted", ` replace those of ${inheritedGpus.scope}`)),
-      form.slot(gpus, gpuCounts(form, gpus, "default", knownProfiles(), { keep: 0 })),
-      h("h4", "Labels"),
-      mergedMap(form, [...root, "defaults", "labels"], "default label", [], READ.text),
+    merged(
+      form,
+      ["workloads"],
+      h("div.tabs", { role: "group", "aria-label": "Workload type" }, TYPES.map(tab)),
+      // For the problems of the types that are not shown.
+      h("div.other-types", form.slot(["workloads"])),
+      merged(form, root, rules, defaultsGroup),
     ),
   );
 }

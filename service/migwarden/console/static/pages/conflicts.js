@@ -11,6 +11,7 @@ export function conflictsPage() {
   const lead = [
     "Somebody saved ",
     h("code", draft.file.file),
+    draft.file.files.length > 1 && ", or a file that it includes,",
     " while you were editing. Choose whose value stays. Nothing is written until you save.",
     edits.length > 0 && ` The rest of your draft, ${count(edits.length, "change")}, is kept.`,
   ];

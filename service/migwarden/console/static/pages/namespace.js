@@ -24,11 +24,13 @@ export async function namespacePage([name = ""]) {
 function content(report) {
   const { namespace, project, tier, department, excluded, values, exceptions, notes, loans } = report.effective;
   const observes = values.some(({ key, value }) => key === "mode" && value === "observe");
+  const file = draft.get(["projects", namespace, "file"]);
   const facts = h(
     "div.wrap",
     badge(project ? "project" : "namespace", "good"),
     tier && badge(`tier ${tier}`),
     department && badge(`department ${department}`),
+    file && badge(file),
     observes && badge("observe: nothing is refused", "warn"),
     parts.clusterState(report.cluster),
   );

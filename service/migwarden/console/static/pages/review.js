@@ -46,7 +46,8 @@ export async function reviewPage(_, signal) {
     page.inert = false;
   }
 
-  const lead = ["Saving writes ", h("code", draft.file.file), ". The cluster changes only when you deploy."];
+  const written = preview.files.map((name, index) => [index ? ", " : "Saving writes ", h("code", name)]);
+  const lead = [written, written.length > 0 && ". ", "The cluster changes only when you deploy."];
   return fill(
     page,
     parts.heading(TITLE, lead, parts.discardButton(), button("Save", save, "primary", { disabled: !preview.valid })),
@@ -56,11 +57,7 @@ export async function reviewPage(_, signal) {
     preview.leftovers.length > 0 && leftovers(preview.leftovers),
     h(
       "div.columns.even",
-      h(
-        "div.stack",
-        card("Changes", draft.edits.length, parts.pagedRows(draft.edits, 20, change)),
-        card("The file's diff", null, preview.diff ? parts.diff(preview.diff, "Diff") : empty("No line changes.")),
-      ),
+      h("div.stack", card("Changes", draft.edits.length, parts.pagedRows(draft.edits, 20, change)), diffCard(preview)),
       h(
         "div.stack",
         card("Impact on the cluster", "of the next deploy", impact),
@@ -68,6 +65,11 @@ export async function reviewPage(_, signal) {
       ),
     ),
   );
+}
+
+function diffCard({ files, diff }) {
+  const lines = diff ? parts.diff(diff, "Diff", { named: draft.file.files.length > 1 }) : empty("No line changes.");
+  return card(files.length > 1 ? "The files' diff" : "The file's diff", null, lines);
 }
 
 const warningsCard = (warnings) => card("Warnings", parts.badge(warnings.length, "warn"), parts.problems(warnings));
@@ -93,17 +95,28 @@ function change({ op, path, value }) {
     parts.redraw();
   };
   const arrow = (from, to) => h("div.message", from, " → ", h("b", to));
-  // The only edit that the pages make to exceptions is to remove some.
-  const said =
-    path[0] === "exceptions"
-      ? before.filter((old) => !value.some((kept) => same(kept, old))).map((old) => arrow(spelled(old), "removed"))
-      : arrow(before === undefined ? "not set" : spelled(before), op === "remove" ? "removed" : spelled(value));
+  const said = ["exceptions", "loans"].includes(path[0])
+    ? changedItems(before ?? [], value ?? []).map(([old, item]) => arrow(old, item))
+    : arrow(before === undefined ? "not set" : spelled(before), op === "remove" ? "removed" : spelled(value));
   const label = tied.length === 1 ? "Undo" : path.length > 2 ? "Undo the move" : "Undo, with its move";
   return h(
     "li.spread",
     h("div", h("div.subject", parts.pathLink(path)), said),
     button(label, undo, "quiet", { "aria-label": `${label} ${path.join(".")}` }),
   );
+}
+
+/** Each as [before, after]. Items have no names, so one that differs in few keys counts as changed. */
+function changedItems(before, after) {
+  const only = (list, other) => list.filter((item) => !other.some((each) => same(each, item)));
+  const [gone, come] = [only(before, after), only(after, before)];
+  const isAlike = (old, item) => Object.keys(old).filter((key) => !same(old[key], item[key])).length <= 2;
+  const successors = [];
+  for (const old of gone) successors.push(come.find((item) => !successors.includes(item) && isAlike(old, item)));
+  return [
+    ...gone.map((old, index) => [spelled(old), successors[index] ? spelled(successors[index]) : "removed"]),
+    ...come.filter((item) => !successors.includes(item)).map((item) => ["added", spelled(item)]),
+  ];
 }
 
 function liveImpact({ cluster, impact, replaces, lost_limits: lostLimits }) {
@@ -134,15 +147,11 @@ function liveImpact({ cluster, impact, replaces, lost_limits: lostLimits }) {
   ];
 }
 
-function savedPage({ diff, problems }, merged) {
+function savedPage({ files, diff, problems }, merged) {
   return [
     parts.heading("Saved", null, h("a.button", { href: "#/" }, "Go to the overview")),
-    notice("good", "The policy file is written.", "To put it in force, deploy it with ", h("code", "pulumi up"), "."),
+    notice("good", "The policy is written.", "To put it in force, deploy it with ", h("code", "pulumi up"), "."),
     merged && notice("plain", "Somebody else saved the file after your review. Their changes are kept beside yours."),
-    h(
-      "div.stack",
-      problems.length > 0 && warningsCard(problems),
-      diff !== "" && card("The file's diff", null, parts.diff(diff, "Diff")),
-    ),
+    h("div.stack", problems.length > 0 && warningsCard(problems), files.length > 0 && diffCard({ files, diff })),
   ];
 }
