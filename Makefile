@@ -41,6 +41,8 @@ bench: $(INSTALLED)
 
 soak: $(INSTALLED)
 	MIGWARDEN_FUZZ_SEEDS=30 $(BIN)/pytest -q tests/admission/test_fuzz.py tests/admission/test_locks_and_budgets.py
+	MIGWARDEN_FUZZ_SEEDS=30 $(BIN)/pytest -q tests/policy/test_include.py tests/reports/test_excerpt.py tests/cli/test_diff.py \
+		tests/reports/test_report.py -m "not slow"
 	MIGWARDEN_FUZZ_SEEDS=200 $(BIN)/pytest -q tests/ledger/test_model.py tests/plan/test_against_brute_force.py
 	MIGWARDEN_FUZZ_SEEDS=30 $(BIN)/pytest -q tests/server/test_dra.py -k never_exceed
 	MIGWARDEN_MANIFESTS=2000 $(BIN)/pytest -q tests/check/test_agreement.py -k random_manifests

@@ -1,5 +1,6 @@
 """What teams and researchers call: a policy in many files, `diff`, `why` and `report`."""
 
+import gc
 import json
 import statistics
 import sys
@@ -39,6 +40,8 @@ def _in_turns(rounds: int, *work: Callable[[], object]) -> list[float]:
     """The median seconds of each. A first round warms the caches."""
 
     def seconds(each: Callable[[], object]) -> float:
+        # Or one would pay for the other's garbage.
+        gc.collect()
         started = time.perf_counter()
         each()
         return time.perf_counter() - started

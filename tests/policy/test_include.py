@@ -13,7 +13,9 @@ import yaml
 from migwarden.problems import PolicyError
 from migwarden.render.namespace_objects import namespace_objects
 from migwarden.validation import check_policy, load_policy, parse_policy
+from pulumi_migwarden.arguments import read_arguments
 from tests import teams
+from tests.cli.invoke import invoke
 from tests.generators import SEEDS, random_scope, some
 from tests.teams import POLICY, VISION
 
@@ -66,7 +68,8 @@ def test_a_file_as_people_save_it_means_the_same(saved):
 def test_empty_and_hidden_files_and_a_second_glob_for_the_same_files_add_nothing():
     plain = load().resolver.digest
     twice = POLICY.replace("include: teams/science/*.yaml", "include: [teams/science/*.yaml, ./teams/*/vision.yaml]")
-    assert load(twice, **{"new": "# to come\n", "blank": "projects:\n", ".#vision": "{"}).resolver.digest == plain
+    loaded = load(twice, **{"new": "# to come\n", "blank": "projects:\n", ".#vision": "{"})
+    assert (loaded.resolver.digest, [own.file for own in loaded.warnings]) == (plain, ["teams/science/new.yaml"])
 
 
 @pytest.mark.parametrize(
@@ -145,6 +148,14 @@ def test_a_policy_that_is_no_file_cannot_include():
     for read in (lambda: parse_policy(POLICY.encode()), lambda: check_policy(yaml.safe_load(POLICY))):
         with pytest.raises(PolicyError, match="only a policy that is read from a file can include others"):
             read()
+
+
+def test_pulumi_and_render_deploy_the_included_projects():
+    load()
+    from_pulumi, *_ = read_arguments({"policy_file": "policy.yaml", "image": "i"})
+    assert "sci-speech" in from_pulumi.policy.projects
+    for output in ("yaml", "terraform"):
+        assert "sci-speech" in invoke("render", "--image", "i", "-o", output, folder=Path()).stdout
 
 
 def test_the_files_share_one_limit_of_size():

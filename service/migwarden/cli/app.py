@@ -1,5 +1,6 @@
 """Registers the commands, and turns a UserError into a message and exit status 2."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -24,6 +25,9 @@ from migwarden.cli import (
     why,
 )
 from migwarden.errors import UserError
+
+_LONG_LIVED = ("serve", "console", "sandbox")
+_OBJECTS_BETWEEN_COLLECTIONS = 5_000_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,6 +78,9 @@ def _root(
     The exit status is 0 if all is well, 1 if the command has found something, such as a denial or a change, and 2 if
     the input is invalid or the cluster cannot be reached.
     """
+    if invocation.invoked_subcommand not in _LONG_LIVED:
+        # Nearly every object lives until the command ends, so frequent garbage collection would be wasted time.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # As in kubectl, these options can also be written before the command.
     shared = {"policy": policy, "kubeconfig": kubeconfig, "context": context, "namespace": namespace, "output": output}
     given = {name: value for name, value in shared.items() if value is not None}

@@ -1,6 +1,5 @@
 """`migwarden check`."""
 
-import gc
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
 _NEWEST = f"1.{names.NEWEST_KUBERNETES}"
 _MOST_NOTES = 10
-_OBJECTS_BETWEEN_COLLECTIONS = 5_000_000
 
 
 def check(
@@ -44,8 +42,6 @@ def check(
     from migwarden.check import report
     from migwarden.cli import manifest_files, terminal
 
-    # Nearly every object lives until the command ends, so frequent garbage collection would be wasted time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     loaded = _loaded(policy, output) if options.has_policy(policy) else None
     live = live or not loaded
     if (kubeconfig or context) and not (namespace or live):

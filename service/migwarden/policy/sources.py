@@ -176,7 +176,10 @@ class _Merger:
         except FileError as error:
             yield error.problem
             return
-        if document:
+        if document is None:
+            empty = "this file is empty; if it is to have no projects, write `projects: {}`"
+            self._sources.problems.append(Problem(empty, severity="warning", file=file.name, line=1))
+        else:
             self._sources.problems += (replace(problem, file=file.name) for problem in document.duplicates)
             for problem in self._take(Origin(file.name, document, "", department)):
                 yield replace(problem, file=file.name, line=document.line_of(problem.path))
