@@ -23,7 +23,7 @@ def held(name, resource, count=1, *, person="", home="vision", **fields):
     return document
 
 
-def judged(document, others=(), *, text=EXAMPLE, user="ada", day="2097-01-01"):
+def judged(document, others=(), *, text=EXAMPLE, user="user_a", day="2097-01-01"):
     resolver, now = resolver_of(text), datetime.fromisoformat(day).replace(tzinfo=UTC)
     facts = facts_of(resolver, document["metadata"]["namespace"], now=now)
     facts.user, facts.tally = user, tally.of_objects(map(as_pod, others), (), resolver)
@@ -35,10 +35,14 @@ def denial(*given, **more):
 
 
 def test_a_denial_gives_the_figures_the_holders_and_the_ways_out():
-    others = [held("a", MEDIUM, 2, person="bob"), held("b", LARGE, 2), held("c", SMALL, 2, person="eve", nodeName="")]
+    others = [
+        held("a", MEDIUM, 2, person="user_b"),
+        held("b", LARGE, 2),
+        held("c", SMALL, 2, person="user_c", nodeName=""),
+    ]
     assert denial(gpu_pod("vision", LARGE), others[:1] + others[2:] + [held("d", MEDIUM, 3)]) == (
         f'gpu-over-grant: exceeded quota: container "main" asks for 1 x {LARGE} (3 slices), but project "vision" is '
-        "granted 14 slices, of which its pods hold 12. In this namespace d has 6, bob has 4, eve has 2; 2 of that is "
+        "granted 14 slices, of which its pods hold 12. In this namespace d has 6, user_b has 4, user_c has 2; 2 of that is "
         f"still pending. There is room now if you ask for 1 x {MEDIUM}. That is set in projects.vision.gpus."
     )
     full = [*others, held("d", MEDIUM)]
@@ -78,8 +82,8 @@ def test_a_kind_is_granted_only_while_its_loan_runs():
         (gpu_pod("vision", count=4), [held("a", SMALL, 10), held("b", SMALL, 7, borrows=True)], []),
         (gpu_pod("vision", borrows=True), [held("a", SMALL, 7, borrows=True)], ["borrow-over-limit"]),
         (gpu_pod("vision", MEDIUM, borrows=True), [], ["borrow-over-limit"]),
-        (gpu_pod("vision"), [held("a", SMALL, 4, person="ada", borrows=True)], ["user-over-limit"]),
-        (gpu_pod("vision"), [held("a", SMALL, 4, person="ada", home="speech")], []),
+        (gpu_pod("vision"), [held("a", SMALL, 4, person="user_a", borrows=True)], ["user-over-limit"]),
+        (gpu_pod("vision"), [held("a", SMALL, 4, person="user_a", home="speech")], []),
         # Without `borrow`, the class hides nothing from the department.
         (
             gpu_pod("fixed", LARGE),

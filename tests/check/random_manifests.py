@@ -87,7 +87,7 @@ def sound(rng):
         spec.setdefault("volumes", []).append({"name": f"data-{index}", **source})
         mount = {"name": f"data-{index}", "mountPath": f"/data/{index}"}
         main.setdefault("volumeMounts", []).append(mount | rng.choice([{}, {"subPath": "a", "readOnly": True}]))
-    metadata = {"labels": {"app": "model"}} | rng.choice([{}, {"annotations": {"example.com/owner": "ada"}}])
+    metadata = {"labels": {"app": "model"}} | rng.choice([{}, {"annotations": {"example.com/owner": "user_a"}}])
     if kind in ("Job", "CronJob"):
         template = {"metadata": metadata, "spec": spec | {"restartPolicy": rng.choice(["Never", "OnFailure"])}}
         spec = {"template": template} | _some(rng, "Job", 2)

@@ -13,7 +13,7 @@ from tests.console.steps import go, region
 from tests.sharing import As, gpu_pod, open_to_everyone
 from tests.workloads import plain, workload
 
-MARKUP = "<i id=planted>eve</i>"
+MARKUP = "<i id=planted>user_c</i>"
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +114,12 @@ def test_a_hand_made_mig_quota_shows(page, sandbox):
 
 
 def test_every_live_page_works_for_a_user_who_may_read_one_namespace(browser, console, sandbox, policy_path, tmp_path):
-    sandbox.kubectl("-n", "optics", "create", "serviceaccount", "ada")
-    sandbox.kubectl("-n", "optics", "create", "rolebinding", "ada", "--clusterrole=view", "--serviceaccount=optics:ada")
+    sandbox.kubectl("-n", "optics", "create", "serviceaccount", "viewer")
+    sandbox.kubectl(
+        "-n", "optics", "create", "rolebinding", "viewer", "--clusterrole=view", "--serviceaccount=optics:viewer"
+    )
     kubeconfig = tmp_path / "kubeconfig"
-    write_kubeconfig(kubeconfig, sandbox.api.server, sandbox.api.authority, sandbox.api.token("ada", "optics"))
+    write_kubeconfig(kubeconfig, sandbox.api.server, sandbox.api.authority, sandbox.api.token("viewer", "optics"))
     sandbox.api.create(workload("Deployment", "stuck", "optics", pod(priorityClassName="gone")["spec"])).check()
     with running_console(policy_path, kubeconfig) as tenant, browser.new_page() as page:
         faults = []
@@ -210,9 +212,9 @@ def shared(sandbox, console, policy_path):
     sandbox.deploy(policy_path)
     open_to_everyone(sandbox)
     pods = (
-        ("ada", gpu_pod("vision", MEDIUM, 2)),
+        ("user_a", gpu_pod("vision", MEDIUM, 2)),
         (MARKUP, gpu_pod("vision", SMALL, 3, borrows=True)),
-        ("ada", gpu_pod("speech", SMALL, 2)),
+        ("user_a", gpu_pod("speech", SMALL, 2)),
     )
     for name in ("vision", "speech"):
         sandbox.create_namespace(name)
@@ -246,9 +248,9 @@ def test_the_pages_have_what_is_used_borrowed_and_held_by_each_person(shared, pa
 
 def test_a_denial_by_each_cap_and_of_a_workload_is_reported(shared, console):
     for user, wanted in (
-        ("ada", gpu_pod("vision", borrows=True)),
-        ("bob", gpu_pod("vision")),
-        ("bob", gpu_pod("vision", MEDIUM, borrows=True)),
+        ("user_a", gpu_pod("vision", borrows=True)),
+        ("user_b", gpu_pod("vision")),
+        ("user_b", gpu_pod("vision", MEDIUM, borrows=True)),
     ):
         assert not As(shared, user).create(wanted).ok
     # Written by hand: the service denies a workload only if another webhook changes its person.
@@ -275,4 +277,4 @@ def test_a_user_who_may_read_one_namespace_sees_its_people(shared, policy_path, 
     with running_console(policy_path, kubeconfig) as tenant:
         shared.wait_until(lambda: tenant.api.get("overview").json()["cluster"]["only"] == ["vision"], "the role")
         people = tenant.api.get("overview").json()["usage"]["people"]
-    assert [(row["person"], row["used"]) for row in people] == [(MARKUP, 3), ("ada", 4)]
+    assert [(row["person"], row["used"]) for row in people] == [(MARKUP, 3), ("user_a", 4)]

@@ -57,7 +57,7 @@ def test_an_owner_that_never_preempts_takes_its_slice_back(cluster, tmp_path):
 
 
 def test_a_deployment_counts_against_the_person_who_made_it(cluster):
-    ada = As(cluster, "ada")
-    ada.create(workloads.workload("Deployment", "mine", "taker", gpu_pod("taker")["spec"])).check()
+    user_a = As(cluster, "user_a")
+    user_a.create(workloads.workload("Deployment", "mine", "taker", gpu_pod("taker")["spec"])).check()
     cluster.wait_until(lambda: any(map(is_ready, cluster.api.list("Pod", "taker", labels="app=mine"))), "its pod", 90)
-    assert codes_in(ada.create(gpu_pod("taker")).message) == ["user-over-limit"]
+    assert codes_in(user_a.create(gpu_pod("taker")).message) == ["user-over-limit"]

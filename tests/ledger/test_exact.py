@@ -61,9 +61,9 @@ def wanted(cap, run, number):
 
 def leave_five_places(cluster, cap, run):
     for number in range(2):
-        As(cluster, "ada").create(wanted(cap, run, number)).check()
+        As(cluster, "user_a").create(wanted(cap, run, number)).check()
         if cap == "slices":
-            As(cluster, "ada").create(gpu_pod(HOMES[cap, run][0], MEDIUM, schedulerName="none")).check()
+            As(cluster, "user_a").create(gpu_pod(HOMES[cap, run][0], MEDIUM, schedulerName="none")).check()
 
 
 def taken_of_five(cluster, cap, run):
@@ -83,7 +83,7 @@ def test_a_hundred_pods_at_once_take_exactly_the_last_five_places(cluster, cap):
 
     def create(number):
         start.wait()
-        return As(cluster, "ada").create(wanted(cap, "calm", number))
+        return As(cluster, "user_a").create(wanted(cap, "calm", number))
 
     with ThreadPoolExecutor(100) as pool:
         answers = list(pool.map(create, range(100)))
@@ -143,7 +143,7 @@ def test_faults_let_no_sixth_pod_in_and_all_five_get_in_afterwards(cluster):
     def keep_asking(cap, number):
         while not stop.wait(0.3):
             with suppress(ApiError):
-                if (answer := As(cluster, "ada").create(wanted(cap, "stormy", number))).ok:
+                if (answer := As(cluster, "user_a").create(wanted(cap, "stormy", number))).ok:
                     # So that the last places are fought over again and again. Counted first, so that it hides nothing.
                     with counting[cap]:
                         most[cap] = max(most[cap], taken := taken_of_five(cluster, cap, "stormy"))
@@ -174,7 +174,7 @@ def test_faults_let_no_sixth_pod_in_and_all_five_get_in_afterwards(cluster):
 
     def are_full():
         for cap in CAPS:
-            As(cluster, "ada").create(wanted(cap, "stormy", 0))
+            As(cluster, "user_a").create(wanted(cap, "stormy", 0))
         taken = [taken_of_five(cluster, cap, "stormy") for cap in CAPS]
         assert max(taken) <= 5
         return taken == [5] * len(CAPS)

@@ -155,7 +155,7 @@ def test_pulumi_and_render_deploy_the_included_projects():
     from_pulumi, *_ = read_arguments({"policy_file": "policy.yaml", "image": "i"})
     assert "sci-speech" in from_pulumi.policy.projects
     for output in ("yaml", "terraform"):
-        assert "sci-speech" in invoke("render", "--image", "i", "-o", output, folder=Path()).stdout
+        assert "sci-speech" in invoke("render", "--image", "i", "--format", output, folder=Path()).stdout
 
 
 def test_the_files_share_one_limit_of_size():

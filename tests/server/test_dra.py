@@ -183,7 +183,7 @@ def test_a_forged_annotation_hides_no_claim(cluster):
     holder = running(cluster, gpu_pod("two"))["metadata"]
     owners = [{"apiVersion": "v1", "kind": "Pod", "name": holder["name"], "uid": holder["uid"], "controller": True}]
     forged = claim("two", request("1g.12gb"), annotations=SCHEDULERS | nothing, ownerReferences=owners)
-    stored = As(cluster, "ada").create(forged).check()
+    stored = As(cluster, "user_a").create(forged).check()
     assert codes(cluster, gpu_pod("two")) == ["gpu-over-grant"]
     assert codes_in(cluster.api.patch(stored, {"metadata": {"annotations": nothing}}).message) == [
         "claim-count-mismatch"
@@ -212,12 +212,12 @@ def test_a_claim_that_a_quota_refuses_holds_no_place(cluster):
 
 
 def test_a_pod_with_a_gpu_claim_is_a_gpu_pod_and_its_claim_is_its_persons(cluster):
-    ada, small = As(cluster, "ada"), made(cluster, template("ruled", request("1g.5gb", count=2)))
-    spec = running(cluster, ada.create(pod_using(small)).check())["spec"]
+    user_a, small = As(cluster, "user_a"), made(cluster, template("ruled", request("1g.5gb", count=2)))
+    spec = running(cluster, user_a.create(pod_using(small)).check())["spec"]
     assert (spec["priorityClassName"], spec["activeDeadlineSeconds"]) == ("gpu-workload", 3600)
     assert "kubernetes.io/hostname" in json.dumps(spec["affinity"])
     for second in (pod_using(small), claim("ruled", request("1g.5gb", count=2))):
-        assert codes_in(ada.create(second).message) == ["user-over-limit"]
+        assert codes_in(user_a.create(second).message) == ["user-over-limit"]
     assert codes(cluster, pod_using(made(cluster, template("ruled", request("2g.10gb"))))) == ["profile-not-allowed"]
     assert codes(cluster, pod_using(template("ruled"))) == ["claim-not-found"]
     network = cluster.api.create(pod_using(made(cluster, template("ruled", request(of="nic.example")))), dry_run=True)

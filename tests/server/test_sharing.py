@@ -184,9 +184,9 @@ def people_in(cluster, namespace="class"):
     "kind", ["Job", "Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "ReplicationController"]
 )
 def test_a_workload_gets_nobody_past_their_cap(cluster, kind):
-    ada, name = As(cluster, "ada"), kind.lower()
-    ada.create(gpu_pod("class")).check()
-    applied = ada.create(workload(kind, name, annotations={PERSON: "bob"}))
+    user_a, name = As(cluster, "user_a"), kind.lower()
+    user_a.create(gpu_pod("class")).check()
+    applied = user_a.create(workload(kind, name, annotations={PERSON: "user_b"}))
     assert applied.ok
     assert kind == "DaemonSet" or "only 2 of its 3 pods fit projects.class.perUser.slices." in applied.warnings[0]
 
@@ -198,60 +198,66 @@ def test_a_workload_gets_nobody_past_their_cap(cluster, kind):
         )
 
     cluster.wait_until(lambda: was_refused() and len(people_in(cluster)) > 1, "a refusal")
-    As(cluster, "bob").create(gpu_pod("class", count=2)).check()
-    assert people_in(cluster) == ["ada", "ada", "bob"]
+    As(cluster, "user_b").create(gpu_pod("class", count=2)).check()
+    assert people_in(cluster) == ["user_a", "user_a", "user_b"]
 
 
 def test_the_person_cannot_be_chosen_or_changed(cluster):
-    ada, bob = As(cluster, "ada"), As(cluster, "bob")
+    user_a, user_b = As(cluster, "user_a"), As(cluster, "user_b")
     forged = gpu_pod(
-        "class", annotations={PERSON: "bob"}, labels={"hub.jupyter.org/username": "bob"}, schedulerName="none"
+        "class", annotations={PERSON: "user_b"}, labels={"hub.jupyter.org/username": "user_b"}, schedulerName="none"
     )
-    stored = ada.create(forged).check()
-    assert stored["metadata"]["annotations"][PERSON] == "ada"
-    assert codes_in(ada.patch(stored, {"metadata": {"annotations": {PERSON: "bob"}}}).message) == ["person-mismatch"]
-    assert ada.patch(stored, {"metadata": {"annotations": None}}).check()["metadata"]["annotations"][PERSON] == "ada"
+    stored = user_a.create(forged).check()
+    assert stored["metadata"]["annotations"][PERSON] == "user_a"
+    assert codes_in(user_a.patch(stored, {"metadata": {"annotations": {PERSON: "user_b"}}}).message) == [
+        "person-mismatch"
+    ]
+    assert (
+        user_a.patch(stored, {"metadata": {"annotations": None}}).check()["metadata"]["annotations"][PERSON] == "user_a"
+    )
 
     def template_of(answer):
         return answer.check()["spec"]["jobTemplate"]["spec"]["template"]["metadata"].get("annotations", {})
 
-    assert template_of(ada.create(workload("CronJob", "nightly"))) == {PERSON: "ada"}
-    assert template_of(bob.replace(workload("CronJob", "nightly", annotations={PERSON: "x", "a": "b"}))) == {
-        PERSON: "ada",
+    assert template_of(user_a.create(workload("CronJob", "nightly"))) == {PERSON: "user_a"}
+    assert template_of(user_b.replace(workload("CronJob", "nightly", annotations={PERSON: "x", "a": "b"}))) == {
+        PERSON: "user_a",
         "a": "b",
     }
     # A ServiceAccount's workload is nobody's, whoever edits it later.
-    assert template_of(As(cluster, HUB).create(workload("CronJob", "robot", annotations={PERSON: "ada"}))) == {}
-    assert template_of(bob.replace(workload("CronJob", "robot", count=1))) == {}
+    assert template_of(As(cluster, HUB).create(workload("CronJob", "robot", annotations={PERSON: "user_a"}))) == {}
+    assert template_of(user_b.replace(workload("CronJob", "robot", count=1))) == {}
 
 
 def test_whoever_first_gives_a_workload_a_gpu_is_its_person(cluster):
     with_gpu, without = (workload("Deployment", "later", count=0) for _ in range(2))
     without["spec"]["template"]["spec"]["containers"] = [container()]
-    assert "annotations" not in As(cluster, "ada").create(without).check()["spec"]["template"]["metadata"]
-    assert As(cluster, "bob").replace(with_gpu).check()["spec"]["template"]["metadata"]["annotations"] == {
-        PERSON: "bob"
+    assert "annotations" not in As(cluster, "user_a").create(without).check()["spec"]["template"]["metadata"]
+    assert As(cluster, "user_b").replace(with_gpu).check()["spec"]["template"]["metadata"]["annotations"] == {
+        PERSON: "user_b"
     }
 
 
 def test_a_hubs_pods_count_by_its_label_and_an_operators_against_the_project_alone(cluster):
     hub = As(cluster, HUB)
-    hub.create(gpu_pod("class", count=2, labels={"hub.jupyter.org/username": "ada"})).check()
-    hub.create(gpu_pod("class", count=5, annotations={PERSON: "bob"})).check()
-    refused = As(cluster, "ada").create(gpu_pod("class")).message
-    assert (codes_in(refused), people_in(cluster)) == (["user-over-limit"], ["", "ada"])
-    assert 'one person may hold 2 slices in project "class", of which the pods of "ada" hold 2' in refused
+    hub.create(gpu_pod("class", count=2, labels={"hub.jupyter.org/username": "user_a"})).check()
+    hub.create(gpu_pod("class", count=5, annotations={PERSON: "user_b"})).check()
+    refused = As(cluster, "user_a").create(gpu_pod("class")).message
+    assert (codes_in(refused), people_in(cluster)) == (["user-over-limit"], ["", "user_a"])
+    assert 'one person may hold 2 slices in project "class", of which the pods of "user_a" hold 2' in refused
 
 
 def test_observe_mode_warns_of_a_persons_cap(cluster):
-    assert not any("would deny" in warning for warning in As(cluster, "ada").create(gpu_pod("watched", GPU)).warnings)
+    assert not any(
+        "would deny" in warning for warning in As(cluster, "user_a").create(gpu_pod("watched", GPU)).warnings
+    )
 
     def warnings_for(person):
         answer = As(cluster, person).create(gpu_pod("watched", GPU), dryRun="All")
         return answer.check() and "".join(answer.warnings)
 
-    cluster.wait_until(lambda: "would deny this pod: user-over-limit" in warnings_for("ada"), "a warning")
-    assert "would deny" not in warnings_for("bob")
+    cluster.wait_until(lambda: "would deny this pod: user-over-limit" in warnings_for("user_a"), "a warning")
+    assert "would deny" not in warnings_for("user_b")
 
 
 def test_a_pod_past_its_time_limit_is_stopped_and_its_gpu_is_free(cluster):
@@ -293,7 +299,7 @@ def test_the_commands_and_metrics_show_the_caps(cluster, tmp_path):
         gpu_pod("speech", count=2),
     ):
         running(cluster, document)
-    As(cluster, "ada").create(gpu_pod("class")).check()
+    As(cluster, "user_a").create(gpu_pod("class")).check()
     refused = cluster.api.create(gpu_pod("vision")).message
     assert codes_in(refused) == ["department-over-limit"]
     assert "of which its projects hold 5" in refused
@@ -307,7 +313,7 @@ def test_the_commands_and_metrics_show_the_caps(cluster, tmp_path):
         return invoke(*arguments, "--kubeconfig", cluster.kubeconfig, folder=tmp_path).stdout
 
     rows = {" ".join(line.split()) for line in run("usage").splitlines()}
-    assert {"vision science slices 4 3 0 1 of 2", "science slices 40 6 5 5", "class ada slices 2 1"} <= rows, rows
+    assert {"vision science slices 4 3 0 1 of 2", "science slices 40 6 5 5", "class user_a slices 2 1"} <= rows, rows
     tighter = {"science": {"gpuLimit": {"slices": 4}}}
     findings = [
         own for own in json.loads(run("audit", "-o", "json", departments=tighter)) if own["code"] == "over-quota"
@@ -322,20 +328,23 @@ def test_the_commands_and_metrics_show_the_caps(cluster, tmp_path):
 
 
 def test_while_the_service_is_down_no_workload_gets_round_a_persons_cap(cluster):
-    ada = As(cluster, "ada")
-    stamped = ada.create(workload("Deployment", "before", count=0)).check()
+    user_a = As(cluster, "user_a")
+    stamped = user_a.create(workload("Deployment", "before", count=0)).check()
     plain = workload("Deployment", "plain", count=0)
     plain["spec"]["template"]["spec"]["containers"] = [container()]
     with service_down(cluster):
         refused = [
-            *(ada.create(workload(kind, "new")) for kind in ("Job", "CronJob", "Deployment", "ReplicationController")),
-            ada.replace(workload("Deployment", "before", count=0)),
-            ada.create(plain).check() and ada.replace(workload("Deployment", "plain", count=0)),
-            As(cluster, HUB).create(workload("CronJob", "forged", annotations={PERSON: "bob"})),
+            *(
+                user_a.create(workload(kind, "new"))
+                for kind in ("Job", "CronJob", "Deployment", "ReplicationController")
+            ),
+            user_a.replace(workload("Deployment", "before", count=0)),
+            user_a.create(plain).check() and user_a.replace(workload("Deployment", "plain", count=0)),
+            As(cluster, HUB).create(workload("CronJob", "forged", annotations={PERSON: "user_b"})),
         ]
         assert ["failed calling webhook" in answer.message for answer in refused] == [True] * 7
-        ada.patch(stamped, {"spec": {"minReadySeconds": 1}}).check()
-        ada.create(workload("CronJob", "elsewhere", namespace="speech")).check()
+        user_a.patch(stamped, {"spec": {"minReadySeconds": 1}}).check()
+        user_a.create(workload("CronJob", "elsewhere", namespace="speech")).check()
         As(cluster, HUB).create(workload("CronJob", "robot")).check()
 
 
