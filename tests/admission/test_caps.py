@@ -42,7 +42,8 @@ def test_a_denial_gives_the_figures_the_holders_and_the_ways_out():
     ]
     assert denial(gpu_pod("vision", LARGE), others[:1] + others[2:] + [held("d", MEDIUM, 3)]) == (
         f'gpu-over-grant: exceeded quota: container "main" asks for 1 x {LARGE} (3 slices), but project "vision" is '
-        "granted 14 slices, of which its pods hold 12. In this namespace d has 6, user_b has 4, user_c has 2; 2 of that is "
+        "granted 14 slices, of which its pods hold 12. In this namespace d has 6, user_b has 4, user_c has 2; "
+        "2 of that is "
         f"still pending. There is room now if you ask for 1 x {MEDIUM}. That is set in projects.vision.gpus."
     )
     full = [*others, held("d", MEDIUM)]
