@@ -230,12 +230,14 @@ def test_the_pages_have_what_is_used_borrowed_and_held_by_each_person(shared, pa
     expect(departments).to_contain_text("slices6 used6 limit23 granted60 budget99 present")
     expect(page.locator(".figures .warn")).to_have_count(0)
     expect(region(page, "Projects and namespaces")).to_contain_text("1g.12gb0/any (borrow 3/7)2g.24gb2/any")
-    expect(region(page, "People").locator("tbody tr")).to_have_text(["adavisionslices4/4", f"{MARKUP}visionslices3/4"])
+    expect(region(page, "People").locator("tbody tr")).to_have_text(
+        ["user_avisionslices4/4", f"{MARKUP}visionslices3/4"]
+    )
 
     go(page, "namespace/vision")
     expect(gpus).to_contain_text("3 of 7 borrowed")
     expect(gpus).to_contain_text("slices4 used10 granted")
-    expect(region(page, "People").locator("tbody tr")).to_have_text(["adaslices4/4", f"{MARKUP}slices3/4"])
+    expect(region(page, "People").locator("tbody tr")).to_have_text(["user_aslices4/4", f"{MARKUP}slices3/4"])
 
     policy.write_text(policy.read_text().replace("gpuLimit: {slices: 6}", "gpuLimit: {slices: 5}"))
     go(page, "")

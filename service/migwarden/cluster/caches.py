@@ -1,7 +1,11 @@
 """Everything that the service watches."""
 
+import sys
 from datetime import UTC, datetime
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+import msgspec
 
 from migwarden import names
 from migwarden.admission.facts import Facts
@@ -14,6 +18,9 @@ from migwarden.kube.meta import Labelled, Namespace
 from migwarden.kube.objects import Secret, Specified
 from migwarden.kube.quotas import LimitRange, Quota
 from migwarden.kube.scheduling import TaintedNode
+
+T = TypeVar("T")
+Limits = TypeVar("Limits", Quota, LimitRange)
 
 # Past this age a replica is not ready: one silent connection and one fresh list should have fitted in.
 STALE_SECONDS = SILENCE_SECONDS + 20
@@ -29,6 +36,31 @@ class _Slices(Watch[devices.Published]):
         return devices.published(item)
 
 
+@lru_cache(maxsize=4096)
+def _decoded(kind: Any, encoded: bytes) -> Any:
+    return msgspec.json.decode(encoded, type=kind)
+
+
+def _shared(part: T) -> T:
+    """One copy for all that are equal. Nothing changes an object in a cache."""
+    kind: Any = type(part)
+    return cast(T, _decoded(kind, msgspec.json.encode(part)))
+
+
+class _OfNamespaces(Watch[Limits]):
+    """Thousands of namespaces have the same limits, and use nothing."""
+
+    def _kept(self, item: Limits) -> Limits:
+        metadata = item.metadata
+        metadata.name, metadata.namespace = sys.intern(metadata.name), sys.intern(metadata.namespace)
+        metadata.labels, metadata.annotations = _shared(metadata.labels), _shared(metadata.annotations)
+        metadata.owner_references = tuple(map(_shared, metadata.owner_references))
+        item.spec = _shared(item.spec)
+        if isinstance(item, Quota):
+            item.status = _shared(item.status)
+        return item
+
+
 class _Nodes(Watch[TaintedNode]):
     def __init__(self, api: Api) -> None:
         super().__init__(api, "nodes", TaintedNode)
@@ -42,8 +74,8 @@ class _Nodes(Watch[TaintedNode]):
 class Caches:
     def __init__(self, api: Api) -> None:
         self.namespaces = Watch(api, "namespaces", Namespace)
-        self.quotas = Watch(api, "resourcequotas", Quota)
-        self.limit_ranges = Watch(api, "limitranges", LimitRange)
+        self.quotas = _OfNamespaces(api, "resourcequotas", Quota)
+        self.limit_ranges = _OfNamespaces(api, "limitranges", LimitRange)
         self.classes = Watch(api, "priorityclasses", DescribedClass)
         self.nodes = _Nodes(api)
         self.cluster_role = Watch(api, "clusterroles", Labelled, only=names.SERVICE)

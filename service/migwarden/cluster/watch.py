@@ -11,7 +11,7 @@ import msgspec
 
 from migwarden import telemetry
 from migwarden.cluster.api import Api, ClusterError, Status, path
-from migwarden.kube.meta import Labelled
+from migwarden.kube.meta import Labelled, Namespace
 
 # The server ends each watch after this long, so a connection that stays silent for longer is dead.
 WATCH_SECONDS = 30
@@ -83,6 +83,7 @@ class Watch(Generic[T]):
         self.position = 0
         self._optional = optional
         self._api, self._kind, self._namespace, self._only = api, kind, namespace, only
+        self._metadata_only = kind in (Labelled, Namespace)
         self._decoder = msgspec.json.Decoder(kind)
         self._query = {"fieldSelector": fields or f"metadata.name={only}"} if only or fields else {}
         self._collection = path(plural, namespace=namespace)
@@ -166,9 +167,12 @@ class Watch(Generic[T]):
         listed: list[T] = []
         version = ""
         try:
-            pages = self._api.pages(self._collection, self._query, metadata_only=self._kind is Labelled)
+            pages = self._api.pages(self._collection, self._query, metadata_only=self._metadata_only)
             async for page, version in pages:  # noqa: B007
-                listed += filter(None, (self._kept(self._api.decoded(item, self._kind)) for item in page))
+                for item in filter(None, (self._kept(self._api.decoded(each, self._kind)) for each in page)):
+                    # Nearly all are unchanged, and would otherwise be held twice until the list is complete.
+                    old = self.get(item.metadata.name, item.metadata.namespace)
+                    listed.append(old if old is not None and old == item else item)
             self.served = True
         except ClusterError as error:
             if not (self._optional and error.status == HTTPStatus.NOT_FOUND):
@@ -194,7 +198,7 @@ class Watch(Generic[T]):
         query["timeoutSeconds"] = str(seconds)
         started = time.monotonic()
         async with self._api.stream(
-            self._collection, query, silence=SILENCE_SECONDS, metadata_only=self._kind is Labelled
+            self._collection, query, silence=SILENCE_SECONDS, metadata_only=self._metadata_only
         ) as lines:
             self._hear(live_from)
             async for line in lines:

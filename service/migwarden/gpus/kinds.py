@@ -123,6 +123,7 @@ def is_gpu_class(name: str) -> bool:
     return re.fullmatch(_GPU_CLASSES, name) is not None
 
 
+@lru_cache(maxsize=1024)
 def parse(key: str) -> Kind:
     """What a grant's key means: a profile, `gpu`, or a resource's full name. Raises ValueError."""
     short = key.removeprefix("nvidia.com/")

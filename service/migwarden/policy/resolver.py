@@ -27,7 +27,9 @@ class Layer:
     locks: dict[FieldPath, Settings]
     # Of the locks, those that were set in a scope that enforces.
     enforced_locks: dict[FieldPath, Settings]
+    # These two are the wider scope's very own where this one adds nothing, which saves memory and checks.
     workloads: dict[str, TypePolicy]
+    limit_range: dict[str, dict[str, str]]
     wider: "Layer | None"
 
 
@@ -88,7 +90,7 @@ class Resolver:
             settings = {field: setting for field, setting in of_tier.items() if field[0] in _ON_GPUS}
             if nvidia:
                 settings["deviceGuard",] = Setting(False, (DEFAULT,))
-            layer = Layer((), settings, {}, {}, {}, None)
+            layer = Layer((), settings, {}, {}, {}, {}, None)
             self._system[tier, nvidia] = replace(self._effective(layer, None, None, None), system=True)
         return self._system[tier, nvidia]
 
@@ -169,7 +171,7 @@ class Resolver:
             elif tier is not None:
                 cluster = self.layer(None, None)
                 shared = {field: setting for field, setting in cluster.settings.items() if field[0] != "limitRange"}
-                wider = replace(cluster, settings=shared)
+                wider = replace(cluster, settings=shared, limit_range={})
                 layer = _narrow(wider, self.policy.tiers[tier], ("tiers", tier))
             else:
                 layer = _narrow(None, self.policy.cluster, ("cluster",))
@@ -200,7 +202,7 @@ class Resolver:
             spares_observed=not observe and self.policy.cluster.mode == "observe",
             system=False,
             contact=top.get("contact"),
-            limit_range=_limit_range(under(layer.settings, "limitRange")),
+            limit_range=layer.limit_range,
             quota={key: setting.value for (key,), setting in under(layer.settings, "quota").items()},
             gpus=grants,
             per_user=amounts.parse(top["perUser"]) if "perUser" in top else None,
@@ -224,8 +226,9 @@ class Resolver:
 def _narrow(wider: Layer | None, scope: Any, name: FieldPath) -> Layer:
     written = scope.model_dump(by_alias=True, exclude_unset=True)
     settings = inherit(wider.settings if wider else {}, written, name)
+    limits = wider.limit_range if wider and "limitRange" not in written else _limit_range(under(settings, "limitRange"))
     if wider and "workloads" not in written:
-        return Layer(name, settings, wider.locks, wider.enforced_locks, wider.workloads, wider)
+        return Layer(name, settings, wider.locks, wider.enforced_locks, wider.workloads, limits, wider)
     own = {
         ("workloads", *field[:3]): settings
         for field, setting in under(settings, "workloads").items()
@@ -234,7 +237,7 @@ def _narrow(wider: Layer | None, scope: Any, name: FieldPath) -> Layer:
     locks, enforced = (wider.locks | own, wider.enforced_locks) if wider else (own, {})
     if ("mode",) not in settings or settings["mode",].value == "enforce":
         enforced = enforced | own
-    return Layer(name, settings, locks, enforced, by_type(settings, locks), wider)
+    return Layer(name, settings, locks, enforced, by_type(settings, locks), limits, wider)
 
 
 def _borrowable(borrow: kinds.Amounts, grants: kinds.Amounts) -> kinds.Amounts:

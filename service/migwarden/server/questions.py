@@ -43,7 +43,10 @@ class Questions:
         self._turn, self._queued = asyncio.Lock(), 0
 
     async def answer(self, body: bytes) -> Response:
+        """Raises ValueError for a review that is malformed."""
         request = protocol.any_request(body)
+        if request.kind.kind != "ConfigMap":
+            raise ValueError("this route answers questions only")
         facts = await self._gather.facts(request.namespace, request.user) if request.dry_run else None
         resolver = self._policies.in_force
         effective = facts and resolver.namespace(facts.namespace, facts.labels)

@@ -21,17 +21,17 @@ _Placed = tuple[FieldPath, Setting]
 
 def problems(resolver: Resolver) -> Iterator[Problem]:
     scopes = [*resolver.all_scopes(), resolver.tier(None)]
-    checked_workloads: set[int] = set()
+    # Most projects share their parents' limits and workload rules.
+    checked: set[tuple[int, int]] = set()
     for effective in scopes:
-        yield from _limit_range(effective)
         yield from _quota(effective)
         yield from _beside_grants(effective, resolver)
         yield from _stripping(effective)
         yield from _default_gpus(effective)
-        yield from _defaults_within_limit_range(effective)
-        # Most projects share their parent's workload rules.
-        if id(effective.workloads) not in checked_workloads:
-            checked_workloads.add(id(effective.workloads))
+        if (shared := (id(effective.limit_range), id(effective.workloads))) not in checked:
+            checked.add(shared)
+            yield from _limit_range(effective)
+            yield from _defaults_within_limit_range(effective)
             yield from _workloads(effective)
     for layer in _layers(resolver):
         yield from _locks(layer)
