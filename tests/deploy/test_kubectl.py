@@ -109,7 +109,7 @@ def test_a_changed_policy_applies_and_leaves_nothing_stale(sandbox, kubectl):
     kubectl.apply(CHANGED)
     assert (usable(sandbox, "lab"), scenario.priority(sandbox, "lab")) == ([MEDIUM], ("tier-batch", 2000))
     assert scenario.quota_names(sandbox, "open") == [names.TIER_QUOTA]
-    assert len([live for live in scenario.ours(sandbox) if live["kind"] == "ConfigMap"]) == 4
+    assert len([live for live in scenario.ours(sandbox) if live["kind"] == "ConfigMap"]) == 5
     assert sandbox.service_pids() == replicas
 
 
@@ -134,5 +134,5 @@ def test_pulumi_gives_the_same_live_objects(sandbox, kubectl, first_apply, tmp_p
     request.addfinalizer(Pulumi(sandbox, tmp_path).destroy)
     sandbox.configure(POLICY, **ARGUMENTS)
     sandbox.pulumi("up", "--yes", "--skip-preview")
-    assert len(first_apply["objects"]) == 22
+    assert len(first_apply["objects"]) == 23
     assert comparable(sandbox) == first_apply["objects"]

@@ -38,8 +38,13 @@ def test_the_scheduler_evicts_an_aux_pod_for_a_gpu_pod_and_an_aux_pod_evicts_nob
 
 
 def test_a_global_default_counts_as_no_class_and_holds_up_no_pod_in_an_outage(tiers):
+    def is_default(name):
+        # Kubernetes refuses a pod if the default changes between its two passes of admission.
+        answer = tiers.api.create(pod(namespace="no-tier"), dry_run=True)
+        return answer.ok and answer.body["spec"].get("priorityClassName") == name
+
     with existing(tiers, priority_class("everyone", 1000, globalDefault=True)):
-        tiers.wait_until(lambda: stored_class(tiers, "no-tier")[0] == "everyone", "the global default")
+        tiers.wait_until(lambda: is_default("everyone"), "the global default")
         tiers.wait_until(lambda: stored_class(tiers, "in-4-aux") == ("tier-4-aux", 200000, "Never"), "the tier's class")
         assert stored_class(tiers, "no-tier", gpus={GPU: 1})[0] == "gpu-workload"
         with service_down(tiers):
@@ -53,7 +58,7 @@ def test_a_global_default_counts_as_no_class_and_holds_up_no_pod_in_an_outage(ti
                 response = tiers.api.create(pod(namespace=namespace, priorityClassName=name), dry_run=True)
                 assert "failed calling webhook" in response.message
             assert stored_class(tiers, "ollama", priorityClassName="tier-2-gpu")[1] == 600000
-    tiers.wait_until(lambda: stored_class(tiers, "no-tier")[0] is None, "the global default to go")
+    tiers.wait_until(lambda: is_default(None), "the global default to go")
 
 
 def test_a_pod_is_admitted_without_a_class_that_is_missing(tiers):
