@@ -174,7 +174,7 @@ def _memory(sandbox: EmbeddedSandbox, size: str, creating: float) -> Row:
     sandbox.wait_until(has_listed_again, "fresh lists", 120)
     relisted = _peak(sandbox)
     detail = f"creating {creating:.0f}, started {started:.0f}, listing again {relisted:.0f}"
-    return at_most(f"peak memory, {size}", max(creating, relisted), 250, "MiB", detail)
+    return at_most(f"peak memory, {size}", max(creating, relisted), 170, "MiB", detail)
 
 
 def _traffic(sandbox: EmbeddedSandbox, writes_before: int) -> Iterator[Row]:

@@ -32,7 +32,11 @@ _YEAR = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp())
 _MINUTES = 365 * 24 * 60
 # More than one query reads, so that one of them has nothing but such minutes.
 _FULL_MINUTES = 10_000
-_WHY_MODULES = "migwarden.cli.app, migwarden.cli.why_text, migwarden.reports.why.causes"
+# With as little garbage collection as the command.
+_IMPORTS_OF_WHY = (
+    "import gc; gc.disable(); "
+    "import migwarden.cli.app, migwarden.cli.why_text, migwarden.reports.why.causes; gc.freeze()"
+)
 _DEFAULT_SAMPLES, _DEFAULT_SECONDS = 50_000_000, 120
 
 
@@ -155,7 +159,7 @@ def why(sizes: Sizes) -> Iterator[Row]:
                 "x",
                 f"{ours:.2f} s, {theirs:.2f} s",
             )
-        [imports] = _in_turns(sizes.rounds, partial(run, [sys.executable, "-c", f"import {_WHY_MODULES}"]))
+        [imports] = _in_turns(sizes.rounds, partial(run, [sys.executable, "-c", _IMPORTS_OF_WHY]))
         yield Row("of which starting Python and importing", f"{imports:.2f} s")
 
 

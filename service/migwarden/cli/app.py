@@ -1,5 +1,6 @@
 """Registers the commands, and turns a UserError into a message and exit status 2."""
 
+import atexit
 import gc
 from typing import Annotated
 
@@ -81,6 +82,8 @@ def _root(
     if invocation.invoked_subcommand not in _LONG_LIVED:
         # Nearly every object lives until the command ends, so frequent garbage collection would be wasted time.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        # So would the last one, which takes a fifth of a short command.
+        atexit.register(gc.freeze)
     # As in kubectl, these options can also be written before the command.
     shared = {"policy": policy, "kubeconfig": kubeconfig, "context": context, "namespace": namespace, "output": output}
     given = {name: value for name, value in shared.items() if value is not None}
