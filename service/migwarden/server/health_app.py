@@ -20,6 +20,7 @@ from migwarden.gpus import amounts
 from migwarden.gpus.amounts import SLICES
 from migwarden.gpus.kinds import Kind
 from migwarden.ledger.ledger import Ledger
+from migwarden.policy.effective import Effective
 from migwarden.server.certificates import Certificates
 
 
@@ -64,18 +65,23 @@ class Health(Collector):
     def _gpus(self, policies: Policies, ledger: Ledger) -> Iterator[GaugeMetricFamily]:
         """Summed over namespaces, so that the policy bounds the labels."""
         granted, used, borrowed = Counter[Kind](), Counter[Kind](), Counter[Kind]()
-        now, tally, slices = datetime.now(UTC), ledger.tally, 0
+        now, tally, resolver, slices = datetime.now(UTC), ledger.tally, policies.in_force, 0
+        # Reviews wait for this, so all the namespaces of a tier are added up at once.
+        alike: dict[int, tuple[Effective, list[str]]] = {}
         for name, namespace in self.caches.namespaces.items.get("", {}).items():
-            effective = policies.in_force.namespace(name, namespace.metadata.labels)
-            if effective is None or effective.observe:
-                continue
-            if grant := effective.grant_at(now):
-                slices += amounts.total_slices(grant)
-                granted.update(amounts.promised(grant))
+            if (effective := resolver.namespace(name, namespace.metadata.labels)) and not effective.observe:
+                alike.setdefault(id(effective), (effective, []))[1].append(name)
+        for effective, members in alike.values():
+            grant = effective.grant_at(now) or {}
+            slices += amounts.total_slices(grant) * len(members)
+            for kind, count in amounts.promised(grant).items():
+                granted[kind] += count * len(members)
+            # The first has each series exist, even at 0.
+            for name in (members[0], *filter(tally.holders, members[1:])):
                 in_use = caps.against_grant(name, effective, tally)
                 used.update({kind: in_use.get(kind, 0) for kind in grant if kind != SLICES})
-            in_use = tally.in_namespace(name, borrowers=True)
-            borrowed.update({kind: in_use.get(kind, 0) for kind in effective.borrow or () if kind != SLICES})
+                in_use = tally.in_namespace(name, borrowers=True)
+                borrowed.update({kind: in_use.get(kind, 0) for kind in effective.borrow or () if kind != SLICES})
         for word, text, counts, in_slices in (
             ("granted", "{} that the policy grants now.", granted, slices),
             ("used", "Granted {} that pods hold.", used, amounts.measure(used, SLICES)),
