@@ -19,7 +19,7 @@ from tests.generators import NAMESPACES, SEEDS, random_pod, random_policy
 @pytest.mark.parametrize("seed", SEEDS)
 def test_pods_get_the_same_changes_and_denials(seed):
     rng, denied = Random(seed), 0
-    for _ in range(15):
+    for _ in range(40):
         whole = random_policy(rng, exceptions=True)
         governed = {name: own for name, labels in NAMESPACES.items() if (own := whole.namespace(name, labels))}
         parts = {

@@ -24,6 +24,10 @@ def excerpt(resolver: Resolver, namespace: str, labels: Mapping[str, str], effec
     departments: Data = {OTHER: {"borrow": {}}} if resolver.has_borrowing else {}
     if name := effective.department:
         departments[name] = _written(policy.departments[name], exclude={"tiers", "namespaces"})
+    exceptions = resolver.exceptions.get(namespace, ())
+    # A pod that is held to no pools may ask for any.
+    is_held = all(exception.rule != "nodePools" for exception in exceptions)
+    pools = (is_held and effective.node_pools) or policy.node_pools
     loans = [_written(side.written) for side in effective.loans]
     return {
         "version": policy.version,
@@ -31,8 +35,8 @@ def excerpt(resolver: Resolver, namespace: str, labels: Mapping[str, str], effec
         "tiers": tiers,
         "departments": departments,
         "projects": {namespace: _written(policy.projects[namespace])} if effective.project else {},
-        "nodePools": {name: _written(policy.node_pools[name]) for name in effective.node_pools or ()},
-        "exceptions": list(map(_written, resolver.exceptions.get(namespace, ()))),
+        "nodePools": {name: _written(policy.node_pools[name]) for name in pools},
+        "exceptions": list(map(_written, exceptions)),
         "loans": [
             loan | {side: OTHER for side in ("to", "from") if loan.get(side) not in (None, namespace)} for loan in loans
         ],
