@@ -11,6 +11,7 @@ from migwarden import names
 from migwarden.cluster.questions import ANSWER
 from migwarden.programs import run
 from migwarden.sandbox import tools
+from migwarden.sandbox.base import is_ready
 from tests.builders import GPU, MEDIUM, SMALL, pod, policy_text, quota
 from tests.cases import A100, H100, PRODUCT
 from tests.cli.invoke import invoke
@@ -111,12 +112,19 @@ def spec(*arguments, **fields):
     return gpu_pod("lab", *arguments, **fields)["spec"]
 
 
+def with_two_of_three_pods(cluster, kind, name):
+    """The third can be refused before the second is stored."""
+    created = made(cluster, workload(kind, name, "lab", spec(), replicas=3))
+    cluster.wait_until(lambda: sum(map(is_ready, cluster.api.list("Pod", "lab"))) == 2, "two pods", 120)
+    return created
+
+
 def fill(cluster, namespace="secret-rival", count=4):
     return [made(cluster, gpu_pod(namespace, LARGE, nodeSelector={PRODUCT: H100})) for _ in range(count)]
 
 
 def test_refused_by_the_policy_and_no_longer_once_it_fits(cluster, why):
-    deployment = made(cluster, workload("Deployment", "web", "lab", spec(), replicas=3))
+    deployment = with_two_of_three_pods(cluster, "Deployment", "web")
     causes = why("deploy/web", "refused-by-policy", "running")
     assert causes["refused-by-policy"]["message"].startswith("gpu-over-grant: ")
     assert "projects.lab.gpus" in causes["refused-by-policy"]["message"]
@@ -222,7 +230,7 @@ def test_a_statefulset_shows_the_eviction_of_its_pods_namesake(cluster, why):
 
 
 def test_a_workload_that_lacks_pods_is_not_called_running_when_its_events_have_expired(cluster, why):
-    made(cluster, workload("ReplicaSet", "short", "lab", spec(), replicas=3))
+    with_two_of_three_pods(cluster, "ReplicaSet", "short")
     why("rs/short", "refused-by-policy", "running")
     with paused(cluster, "kube-controller-manager"):
         cluster.wait_until(
@@ -295,7 +303,12 @@ def test_without_a_name_it_shows_what_one_may_use_and_what_is_free(cluster, migw
     running(cluster, As(cluster, "first-user").create(gpu_pod("class", SMALL, 2)).check())
     for each in (gpu_pod("class", LARGE), gpu_pod("secret-rival", LARGE), gpu_pod("lab", LARGE, borrows=True)):
         running(cluster, each)
-    shown = json.loads(migwarden("why", "-o", "json", kubeconfig=mine).stdout)
+
+    def once_the_borrower_is_seen():
+        told = json.loads(migwarden("why", "-o", "json", kubeconfig=mine).stdout)
+        return told["offers"][-1]["supply"]["borrowed"] and told
+
+    shown = cluster.wait_until(once_the_borrower_is_seen, "the service's watch")
     assert shown["offers"] == [
         {"resource": SMALL, "room": 2, "room_to_borrow": 0, "supply": {"present": 14, "free": 12, "borrowed": 0}},
         {"resource": LARGE, "room": 0, "room_to_borrow": 0, "supply": {"present": 4, "free": 1, "borrowed": 1}},
