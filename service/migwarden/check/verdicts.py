@@ -32,6 +32,10 @@ class Verdict:
     replicas: int = 1
 
     @property
+    def title(self) -> str:
+        return f"{self.kind or 'Document'} {'/'.join(filter(None, (self.namespace, self.name)))}".rstrip()
+
+    @property
     def allowed(self) -> bool:
         return not self.violations
 

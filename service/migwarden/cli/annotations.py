@@ -26,8 +26,7 @@ def of_problems(problems: Iterable[Problem]) -> None:
 
 def of_verdicts(verdicts: Iterable["Verdict"]) -> None:
     for verdict in verdicts:
-        title = f"{verdict.kind or 'Document'} {'/'.join(filter(None, (verdict.namespace, verdict.name)))}".rstrip()
-        place: dict[str, str | int | None] = {"file": verdict.file, "line": verdict.line, "title": title}
+        place: dict[str, str | int | None] = {"file": verdict.file, "line": verdict.line, "title": verdict.title}
         for violation in verdict.violations:
             annotate("error", f"{violation.code}: {violation.message}", **place)
         for warning in (*verdict.warnings, *(f"not checked: {reason}" for reason in verdict.unknown)):

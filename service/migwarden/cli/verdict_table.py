@@ -16,9 +16,7 @@ def show(verdicts: list[Verdict], unreadable: int) -> None:
         return
     rows, order = [], list(_OUTCOME_STYLES)
     for verdict in sorted(verdicts, key=lambda verdict: (order.index(verdict.outcome), not verdict.warnings)):
-        name = "/".join(filter(None, (verdict.namespace, verdict.name)))
-        title = text(f"{verdict.kind or 'Document'} {name}".rstrip(), "bold")
-        details = [title + text(f"  {verdict.file}:{verdict.line}", "dim")]
+        details = [text(verdict.title, "bold") + text(f"  {verdict.file}:{verdict.line}", "dim")]
         details += (text(f"{violation.code}: ", "red") + text(violation.message) for violation in verdict.violations)
         details += (text("not checked: ", "yellow") + text(reason) for reason in verdict.unknown)
         details += (text("warning: ", "yellow") + text(warning) for warning in verdict.warnings)

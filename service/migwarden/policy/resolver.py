@@ -78,9 +78,12 @@ class Resolver:
     def is_excluded(self, namespace: str) -> bool:
         return namespace in self.excluded_names or self._excluded_glob(namespace) is not None
 
-    def nodes_in(self, pools: Iterable[str] | None, nodes: Iterable[Node]) -> Iterator[Node]:
+    def selectors_of(self, pools: Iterable[str] | None) -> list[dict[str, str]]:
         """Without pools, any node will do."""
-        selectors = [self.pools[name].selector for name in pools] if pools else [{}]
+        return [self.pools[name].selector for name in pools] if pools else [{}]
+
+    def nodes_in(self, pools: Iterable[str] | None, nodes: Iterable[Node]) -> Iterator[Node]:
+        selectors = self.selectors_of(pools)
         return (node for node in nodes if any(map(node.matches, selectors)))
 
     def system(self, tier: str | None, *, nvidia: bool) -> Effective:

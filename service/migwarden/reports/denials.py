@@ -93,8 +93,8 @@ async def _workload(api: Api, creator: _Object, now: datetime, reading: asyncio.
         found = None
     if found is None:
         return _by_name(creator, now)
-    owners = found.metadata.owner_references
-    return _Object.of(creator.namespace, owners[0]) if owners else creator
+    owner = found.metadata.owner
+    return _Object.of(creator.namespace, owner) if owner else creator
 
 
 def _by_name(creator: _Object, now: datetime) -> _Object:

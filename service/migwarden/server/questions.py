@@ -66,7 +66,7 @@ class Questions:
         waiting = self._ledger.pods.items.get(facts.namespace, {}).values()
         pods = await self._lookups.waiting_pods(facts.namespace) if any(not pod.node for pod in waiting) else None
         stocks = await Stocks.take(self._caches, self._ledger, resolver.kind_of)
-        supply = await stocks.in_pools([resolver.pools[name].selector for name in effective.node_pools or ()] or [{}])
+        supply = await stocks.in_pools(resolver.selectors_of(effective.node_pools))
         person = facts.user if people.is_person(facts.user) else ""
         own, borrowing = (
             caps.caps_of(Holder(facts.namespace, "", (), person, borrows), effective, facts.tally, facts.now)

@@ -1,7 +1,5 @@
 """Why a pod has no node, or lost it."""
 
-from collections.abc import Iterator
-
 from migwarden import names
 from migwarden.cluster.questions import Answer, Wait
 from migwarden.gpus import amounts
@@ -63,16 +61,10 @@ def _needs(wait: Wait) -> str:
     return amounts.in_words({Kind(resource): count for resource, count in wait.needs.items()})
 
 
-def _instead(wait: Wait, answer: Answer, *, borrows: bool) -> Iterator[str]:
-    """What its caps allow and its pools have free. The room that the pod itself takes up is not counted in."""
-    for offer in answer.offers:
-        room = offer.room_to_borrow if borrows else offer.room
-        if offer.resource not in wait.needs and offer.supply.free and room != 0:
-            yield offer.resource
-
-
 def _or_instead(wait: Wait, answer: Answer, *, borrows: bool = False) -> str:
-    others = list(_instead(wait, answer, borrows=borrows))
+    """What its caps allow and its pools have free. The room that the pod itself takes up is not counted in."""
+    free = (offer for offer in answer.offers if offer.supply.free and offer.resource not in wait.needs)
+    others = [offer.resource for offer in free if (offer.room_to_borrow if borrows else offer.room) != 0]
     return f" Or ask for {' or '.join(others)}, for which there is room now." if others else ""
 
 
